@@ -1,2 +1,7 @@
 core_sources += files(
+  'backend.c',
+  'directory.c',
+  'open.c',
+  'store.c',
+  'url.c',
 )

@@ -3,8 +3,9 @@
  *
  * Names are relative paths such as "packs/3f/3f09...". Every call blocks and is thread-safe;
  * callers get parallel requests by using threads. Passing faults are retried here, for every
- * backend alike. A store that stays unreachable gives EHOSTUNREACH, refused credentials give
- * EACCES, and ENOENT only ever means that the store said "no such object".
+ * backend alike. A store that stays unreachable, or whose directory or bucket is missing, gives
+ * EHOSTUNREACH, refused credentials give EACCES, and ENOENT only ever means that the store said
+ * "no such object".
  */
 #pragma once
 #include "core/util/error.h"
@@ -26,6 +27,7 @@ struct ck_store_counters {
 struct ck_object {
 	char *name; /* in full, with the folder */
 	uint64_t size;
+	int64_t modified; /* by the store's clock; 0 on S3 */
 };
 
 /* Sends no request. `url` is a path, or file://, s3://, webhdfs:// or swebhdfs://. */
