@@ -12,7 +12,7 @@ typedef struct ck_cache ck_cache;
 
 struct ck_cache_options {
 	const char *const *directories; /* NULL-terminated; none gives a cache that always misses */
-	uint64_t size;			/* of each directory; 0 is the size last given, or 100 GiB */
+	uint64_t size; /* of each directory; 0 is the size last given, or 100 GiB */
 };
 
 struct ck_cache_item {
@@ -24,7 +24,7 @@ struct ck_cache_item {
 struct ck_cache_disk_status {
 	const char *directory;
 	bool healthy;
-	uint64_t used, limit;			   /* by all repositories */
+	uint64_t used, limit;			  /* by all repositories */
 	uint64_t hits, misses, hit_bytes, errors; /* of this process */
 };
 
@@ -36,6 +36,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_cache, ck_cache_free)
 
 /* Fills and verifies the items that it has, and sets `found`. Neighbours share one system call. */
 void ck_cache_read(ck_cache *cache, struct ck_cache_item *items, size_t count);
+/*
+ * Says that these places will be read soon, and returns at once. A reader that names places a few
+ * homes ahead of itself keeps every disk busy. Only their home, offset and size matter.
+ */
+void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count);
 /* Stores the items whose `found` is false. Once it returns, reads find them. */
 void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t count);
 /* Sets `found` on the items that seem to be there, without reading or verifying their bytes. */

@@ -14,12 +14,18 @@ struct ck_config {
 
 /* A password, which goes through scrypt, or the contents of a key file, which need not. */
 struct ck_secret {
-	enum {
+	enum ck_secret_kind {
 		CK_SECRET_NONE,
 		CK_SECRET_PASSWORD,
 		CK_SECRET_KEY_FILE,
 	} kind;
 	GBytes *bytes;
+};
+
+/* What anyone can read of a wrapped key. */
+struct ck_key_info {
+	enum ck_secret_kind kind;
+	int64_t created; /* as ck_clock_wall, to the second */
 };
 
 /* Fills in config->proof. */
@@ -28,8 +34,12 @@ GBytes *ck_config_encode(struct ck_config *config, const ck_keys *keys);
 bool ck_config_decode(GBytes *bytes, struct ck_config *config, GError **error);
 bool ck_config_is_authentic(const struct ck_config *config, const ck_keys *keys);
 
+/* EINVAL for an empty password, or a key file too short to be beyond guessing. */
 GBytes *ck_key_wrap(const struct ck_config *config, const uint8_t master[CK_KEY_SIZE],
 		    const struct ck_secret *secret, GError **error);
 /* EKEYREJECTED if this secret did not wrap it. */
 bool ck_key_unwrap(const struct ck_config *config, GBytes *wrapped, const struct ck_secret *secret,
 		   uint8_t master[CK_KEY_SIZE], GError **error);
+bool ck_key_describe(GBytes *wrapped, struct ck_key_info *info, GError **error);
+/* "password" or "key-file". */
+const char *ck_secret_kind_name(enum ck_secret_kind kind);

@@ -15,6 +15,10 @@ struct ck_cipher {
 	uint8_t key[CK_KEY_SIZE];
 };
 
+/* HMAC-SHA-256. */
+void ck_key_derive(const uint8_t key[CK_KEY_SIZE], const void *label, size_t size,
+		   uint8_t derived[CK_KEY_SIZE]);
+
 /* `master` is CK_KEY_SIZE bytes, or NULL for a plain repository. */
 ck_keys *ck_keys_new(const uint8_t *master);
 void ck_keys_free(ck_keys *keys);
