@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from namespaces import unprivileged_host
 from support import Host, Unavailable, server
 
 STORES = ("directory", "minio", "seaweedfs", "hdfs")
@@ -15,7 +16,12 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # Each worker runs its own servers, and HDFS is slow to start: let one worker use it.
+        if "hdfs" in item.name or "hdfs" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("hdfs"))
     if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [i for i in items if not i.get_closest_marker("long")]
@@ -91,6 +97,13 @@ def repo(new_host):
 @pytest.fixture
 def s3_repo(new_host, minio):
     return new_host(minio).init()
+
+
+@pytest.fixture
+def user_repo():
+    """A directory repository on a host that is not root."""
+    with unprivileged_host() as host:
+        yield host.init()
 
 
 @pytest.fixture(params=[f"{store}-{kind}" for store in STORES for kind in ("plain", "encrypted")])
