@@ -1,0 +1,13 @@
+/* The subcommands, in the order of the help. Each is defined in tools/cmd/. */
+#pragma once
+#include "tools/cli.h"
+
+/* clang-format off */
+#define FOR_EACH_COMMAND(X) \
+	X(ls) \
+	X(help) \
+	X(version)
+/* clang-format on */
+
+#define DECLARE_COMMAND(name) extern const struct command command_##name;
+FOR_EACH_COMMAND(DECLARE_COMMAND)
