@@ -1,6 +1,7 @@
 /* What a subcommand is, and what it is given. tools/cmd/ls.c is a short example. */
 #pragma once
 #include "core/ops/compact.h"
+#include "fs/control.h"
 #include "tools/options.h"
 #include "tools/output.h"
 #include "tools/usage.h"
@@ -23,10 +24,11 @@ struct cli {
 	unsigned arg_count;
 	unsigned args_before_dashes; /* arg_count if there is no `--` */
 	struct ck_progress progress;
-	ck_repo *repo;	      /* once it is open; main() frees it */
-	char *mount_point;    /* if a name led into a mount */
-	bool names_are_local; /* a relative name did, so the later ones are relative too */
-	int failure_status;   /* the exit status if the command fails, unless 0 */
+	ck_repo *repo;		 /* once it is open; main() frees it */
+	struct ck_secret secret; /* that opened it; its file may be a pipe, and so is read once */
+	char *mount_point;	 /* if a name led into a mount */
+	bool names_are_local;	 /* a relative name did, so the later ones are relative too */
+	int failure_status;	 /* the exit status if the command fails, unless 0 */
 };
 
 /* Its help, man page and completions are made from this. */
@@ -70,8 +72,12 @@ struct ck_compact_options cli_compact_options(struct cli *cli);
  * Opens cli->repo, since a path inside a mount says which one is meant. Resolves `@latest`.
  */
 char *cli_resolve(struct cli *cli, const char *name, GError **error);
-/* The same for a name that must exist. `path` may be NULL. */
+/* Only finds the mount, if any, that the name leads into. */
+bool cli_locate(struct cli *cli, const char *name, ck_mounted **mounted, GError **error);
+/* As cli_resolve(), for a name that must exist. `path` may be NULL. */
 ck_entry *cli_find(struct cli *cli, const char *name, char **path, GError **error);
 
+/* The whole result of a small change, as in "pinned orders/chk-1", or as JSON. */
+void cli_announce(struct cli *cli, const char *done, const char *path);
 /* What a command did, in one line on standard output. --quiet and --json leave it out. */
 void cli_summary(struct cli *cli, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -4,7 +4,23 @@
 
 /* clang-format off */
 #define FOR_EACH_COMMAND(X) \
+	X(init) \
 	X(ls) \
+	X(list) \
+	X(latest) \
+	X(diff) \
+	X(seal) \
+	X(clone) \
+	X(forget) \
+	X(pin) \
+	X(unpin) \
+	X(undelete) \
+	X(compact) \
+	X(verify) \
+	X(report) \
+	X(key_add) \
+	X(key_list) \
+	X(key_remove) \
 	X(help) \
 	X(version)
 /* clang-format on */

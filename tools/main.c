@@ -33,27 +33,26 @@ static void prepare_process(void)
 			  NULL);
 }
 
-void cli_summary(struct cli *cli, const char *format, ...)
+/* So that the next command in a script finds the change in the mount through which it was made. */
+static void update_mount(const struct cli *cli)
 {
-	va_list arguments;
+	g_autoptr(GError) error = NULL;
 
-	va_start(arguments, format);
-	g_autofree char *line = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	if (!cli->options.quiet && !cli->options.json)
-		print_line("%s", line);
+	if (cli->mount_point && cli->repo && ck_log_head(cli->repo->data.log).own_seq &&
+	    !ck_control_sync(cli->mount_point, &error))
+		print_warning("%s may not show the change yet: %s", cli->mount_point,
+			      error->message);
 }
 
 static bool write_stats(const struct cli *cli, GError **error)
 {
 	struct ck_store_counters counts = cli->repo ? ck_store_counters(cli->repo->data.store)
 						    : (struct ck_store_counters){0};
-	json_auto_t *stats = json_pack(
-		"{so so so so so so so so}", "gets", json_count(counts.gets), "puts",
-		json_count(counts.puts), "lists", json_count(counts.lists), "deletes",
-		json_count(counts.deletes), "retries", json_count(counts.retries), "errors",
-		json_count(counts.errors), "bytes_sent", json_count(counts.bytes_sent),
-		"bytes_received", json_count(counts.bytes_received));
+	json_auto_t *stats = JSON_COUNTS(
+		json_object(), {"gets", counts.gets}, {"puts", counts.puts},
+		{"lists", counts.lists}, {"deletes", counts.deletes}, {"retries", counts.retries},
+		{"errors", counts.errors}, {"bytes_sent", counts.bytes_sent},
+		{"bytes_received", counts.bytes_received});
 
 	return json_dump_file(stats, cli->options.stats_file, 0) == 0 ||
 	       ck_fail_errno(error, "cannot write %s", cli->options.stats_file);
@@ -69,6 +68,7 @@ static bool run(struct cli *cli, char **argv, GError **error)
 	}
 
 	bool done = options_load_settings(&cli->options, error) && cli->command->run(cli, error);
+	update_mount(cli);
 	return (!cli->options.stats_file || write_stats(cli, done ? error : NULL)) && done;
 }
 
@@ -100,6 +100,7 @@ int main(int argc, char **argv)
 	int status = done ? EXIT_SUCCESS : report_failure(&cli, error);
 
 	g_clear_pointer(&cli.repo, ck_repo_free);
+	g_clear_pointer(&cli.secret.bytes, g_bytes_unref);
 	g_free(cli.mount_point);
 	g_free(cli.args);
 	options_clear(&cli.options);

@@ -1,5 +1,6 @@
 cli_sources = files(
   'arguments.c',
+  'checkpoints.c',
   'commands.c',
   'help.c',
   'meter.c',
@@ -8,14 +9,29 @@ cli_sources = files(
   'option_table.c',
   'options.c',
   'output.c',
+  'page.c',
   'settings.c',
+  'summary.c',
   'textfile.c',
   'usage.c',
   'values.c',
 )
 cli_sources += files(
+  'cmd/clone.c',
+  'cmd/compact.c',
+  'cmd/diff.c',
+  'cmd/forget.c',
   'cmd/help.c',
+  'cmd/init.c',
+  'cmd/key.c',
+  'cmd/latest.c',
+  'cmd/list.c',
   'cmd/ls.c',
+  'cmd/pin.c',
+  'cmd/report.c',
+  'cmd/seal.c',
+  'cmd/undelete.c',
+  'cmd/verify.c',
   'cmd/version.c',
 )
 

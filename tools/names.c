@@ -2,6 +2,8 @@
 #include "core/ops/history.h"
 #include "tools/cli.h"
 
+#include <unistd.h>
+
 static char *descend(struct cli *cli, const char *directory, const char *name, GError **error)
 {
 	if (g_str_equal(name, "@latest"))
@@ -24,9 +26,84 @@ static char *resolve_parts(struct cli *cli, const char *name, GError **error)
 	return path;
 }
 
+/*
+ * "orders/chk-1" could be a path from the working directory or from the top of the repository. It
+ * is the first if there is such an "orders", or if nothing else says which repository is meant.
+ */
+static bool may_be_local(const struct cli *cli, const char *name)
+{
+	g_autofree char *first = g_strndup(name, strcspn(name, "/"));
+
+	if (g_path_is_absolute(name) || cli->names_are_local || !cli->options.repo)
+		return true;
+	return options_origin(&cli->options, "repo") != FROM_FLAG &&
+	       (g_str_equal(first, "@latest") || access(first, F_OK) == 0);
+}
+
+bool cli_locate(struct cli *cli, const char *name, ck_mounted **mounted, GError **error)
+{
+	*mounted = NULL;
+	/* An unset shell variable must not come to mean the whole repository. */
+	if (name && !*name)
+		return usage_fail(error, "a name is empty: the top of the repository is /");
+	if (may_be_local(cli, name ?: "") && !ck_control_locate(name ?: ".", mounted, error))
+		return false;
+	cli->names_are_local |= *mounted && !g_path_is_absolute(name ?: "");
+	return true;
+}
+
+/* Unlike the directories beneath it, the top cannot be deleted by the command. */
+static char *top_of_mount(const char *directory)
+{
+	char *top = g_strdup(directory);
+
+	while (!ck_is_mount_point(top) && !g_str_equal(top, "/")) {
+		g_autofree char *child = top;
+
+		top = g_path_get_dirname(child);
+	}
+	return top;
+}
+
+static bool is_same_store(const char *url, const char *other_url)
+{
+	g_autoptr(ck_store) store = ck_store_open(url, &(struct ck_store_options){0}, NULL);
+	g_autoptr(ck_store) other = ck_store_open(other_url, &(struct ck_store_options){0}, NULL);
+
+	return store && other && g_str_equal(ck_store_location(store), ck_store_location(other));
+}
+
+/* Takes the repository from the mount, which first commits all that it has been told. */
+static bool follow_mount(struct cli *cli, const ck_mounted *mounted, GError **error)
+{
+	struct options *options = &cli->options;
+	bool is_decided = cli->repo || options_origin(options, "repo") == FROM_FLAG;
+
+	if (is_decided && !is_same_store(options->repo, mounted->url))
+		return usage_fail(error, "%s lies in a mount of %s, not of %s", mounted->directory,
+				  mounted->url, options->repo);
+	if (cli->mount_point)
+		return true;
+	cli->mount_point = top_of_mount(mounted->directory);
+	if (!cli->repo) {
+		g_free(options->repo);
+		options->repo = g_strdup(mounted->url);
+		options->offline |= mounted->offline;
+		if (!options->cache_dirs && *mounted->cache_directories)
+			options->cache_dirs = g_strdupv(mounted->cache_directories);
+	}
+	return options->offline || (ck_control_drain(mounted->directory, error) &&
+				    (!cli->repo || ck_log_refresh(cli->repo->data.log, 0, error)));
+}
+
 char *cli_resolve(struct cli *cli, const char *name, GError **error)
 {
-	return cli_open(cli, error) ? resolve_parts(cli, name ?: "", error) : NULL;
+	g_autoptr(ck_mounted) mounted = NULL;
+
+	if (!cli_locate(cli, name, &mounted, error) ||
+	    (mounted && !follow_mount(cli, mounted, error)) || !cli_open(cli, error))
+		return NULL;
+	return resolve_parts(cli, mounted ? mounted->name : name ?: "", error);
 }
 
 ck_entry *cli_find(struct cli *cli, const char *name, char **path, GError **error)

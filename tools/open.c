@@ -143,6 +143,8 @@ bool cli_open(struct cli *cli, GError **error)
 		return !options.offline &&
 		       suggest(error, EHOSTUNREACH, "--offline reads what this host has cached");
 	}
+	cli->secret =
+		(struct ck_secret){options.secret.kind, g_steal_pointer(&options.secret.bytes)};
 	if (options.offline)
 		say_how_old(cli->repo);
 	return true;

@@ -146,6 +146,13 @@ json_t *json_count(uint64_t count)
 	return json_integer((json_int_t)MIN(count, INT64_MAX));
 }
 
+json_t *json_with_counts(json_t *object, const struct named_count *counts)
+{
+	for (; counts->key; counts++)
+		json_object_set_new(object, counts->key, json_count(counts->count));
+	return object;
+}
+
 json_t *json_time(int64_t time)
 {
 	struct timespec parts = {time / CK_SECOND, time % CK_SECOND};

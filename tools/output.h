@@ -32,6 +32,15 @@ json_t *json_count(uint64_t count);
 /* Nanoseconds since 1970 as an RFC 3339 string, or null for 0. */
 json_t *json_time(int64_t time);
 
+struct named_count {
+	const char *key;
+	uint64_t count;
+};
+
+/* JSON_COUNTS(object, {"files", 3}, {"bytes", 120}) adds them to the object, and returns it. */
+#define JSON_COUNTS(object, ...) json_with_counts(object, (struct named_count[]){__VA_ARGS__, {0}})
+json_t *json_with_counts(json_t *object, const struct named_count *counts);
+
 typedef struct table table;
 
 /* `headings` has tabs between the columns, and '>' before each that is aligned right. */

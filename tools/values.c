@@ -159,6 +159,11 @@ struct label format_duration(int64_t nanoseconds)
 	return label_of("%" PRId64 " d %" PRId64 " h", hours / 24, hours % 24);
 }
 
+struct label format_number(uint64_t number)
+{
+	return label_of("%" PRIu64, number);
+}
+
 struct label format_count(uint64_t count, const char *noun)
 {
 	return label_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");

@@ -18,6 +18,7 @@ struct label {
 
 struct label format_size(uint64_t bytes);
 struct label format_duration(int64_t nanoseconds);
+struct label format_number(uint64_t number);
 /* "1 file", "2 files". */
 struct label format_count(uint64_t count, const char *noun);
 /* Nanoseconds since 1970, in the local zone. */

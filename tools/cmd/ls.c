@@ -1,7 +1,5 @@
 #include "tools/commands.h"
 
-#include <inttypes.h>
-
 struct listing {
 	const struct options *options;
 	table *rows;
@@ -65,12 +63,11 @@ static json_t *to_json(const char *path, const ck_entry *entry)
 static void add_row(table *rows, const char *path, const ck_entry *entry)
 {
 	g_autofree char *owner = g_strdup_printf("%u:%u", entry->uid, entry->gid);
-	g_autofree char *size = g_strdup_printf("%" PRIu64, size_of(entry));
 	g_autofree char *name =
 		g_strjoin(" -> ", path, S_ISLNK(entry->mode) ? entry->target : NULL, NULL);
 
-	table_add(rows, format_mode(entry).text, owner, size, format_timespec(entry->mtime).text,
-		  name, NULL);
+	table_add(rows, format_mode(entry).text, owner, format_number(size_of(entry)).text,
+		  format_timespec(entry->mtime).text, name, NULL);
 }
 
 static enum ck_walk show(const char *path, ck_entry *entry, void *context, GError **error)
