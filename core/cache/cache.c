@@ -1,130 +1,273 @@
 #include "core/cache/cache.h"
 
-#include "core/format/checksum.h"
-#include "core/util/scope.h"
+#include "core/cache/backlog.h"
+#include "core/cache/chores.h"
+#include "core/cache/lookup.h"
+#include "core/cache/prefetch.h"
+#include "core/cache/run.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
+/* A disk with less than this is a last resort for state, and no place for a scratch file. */
+#define CRAMPED (16 * CK_MIB)
+
+/* One cache directory. */
+struct member {
+	uint64_t name_hash;
+	ck_disk *disk;
+	ck_backlog *backlog;
+	ck_handles *handles;
+	ck_prefetcher *prefetcher;
+	_Atomic uint64_t hits, misses, hit_bytes;
+};
 
 struct ck_cache {
-	GPtrArray *directories, *folders;
+	size_t count;
+	struct member members[];
 };
+
+enum access {
+	READ,
+	PROBE,
+	WRITE,
+};
+
+static void add_member(ck_cache *cache, const char *name, const char *repository, bool patient)
+{
+	g_autofree char *directory = g_canonicalize_filename(name, NULL);
+	uint64_t name_hash = ck_checksum(directory, strlen(directory));
+
+	for (size_t i = 0; i < cache->count; i++) {
+		if (cache->members[i].name_hash == name_hash)
+			return;
+	}
+
+	struct member *member = &cache->members[cache->count++];
+	member->name_hash = name_hash;
+	member->disk = ck_disk_new(directory, repository, patient);
+	member->backlog = ck_backlog_new(member->disk);
+	member->handles = ck_handles_new(member->disk);
+	member->prefetcher = ck_prefetcher_new(member->disk, member->handles);
+}
 
 ck_cache *ck_cache_open(const struct ck_cache_options *options, const char *repository)
 {
-	ck_cache *cache = g_new0(ck_cache, 1);
+	size_t count = options->directories ? g_strv_length((char **)options->directories) : 0;
+	ck_cache *cache = g_malloc0(sizeof(*cache) + count * sizeof(struct member));
 
-	cache->directories = g_ptr_array_new_with_free_func(g_free);
-	cache->folders = g_ptr_array_new_with_free_func(g_free);
-	for (const char *const *at = options->directories; at && *at; at++) {
-		char *folder = g_build_filename(*at, repository, "homes", NULL);
-		g_mkdir_with_parents(folder, 0700);
-		g_ptr_array_add(cache->directories, g_strdup(*at));
-		g_ptr_array_add(cache->folders, folder);
+	for (size_t i = 0; i < count; i++)
+		add_member(cache, options->directories[i], repository, options->patient);
+	for (size_t i = 0; i < cache->count; i++) {
+		if (ck_disk_settle(cache->members[i].disk) && options->size)
+			ck_chore_set_limit(cache->members[i].disk, options->size);
 	}
 	return cache;
 }
 
+static void close_member(struct member *member)
+{
+	ck_prefetcher_cancel(member->prefetcher);
+	ck_backlog_flush(member->backlog);
+	/* A thread that hangs in the kernel may wake at any time, so it keeps what it uses. */
+	if (!ck_disk_settle(member->disk))
+		return;
+	ck_prefetcher_free(member->prefetcher);
+	ck_handles_free(member->handles);
+	ck_backlog_free(member->backlog);
+	ck_disk_free(member->disk);
+}
+
 void ck_cache_free(ck_cache *cache)
 {
-	if (!cache)
-		return;
-	g_ptr_array_unref(cache->directories);
-	g_ptr_array_unref(cache->folders);
+	for (size_t i = 0; cache && i < cache->count; i++)
+		close_member(&cache->members[i]);
 	g_free(cache);
-}
-
-static int open_home(ck_cache *cache, uint64_t home, int flags)
-{
-	if (!cache->folders->len)
-		return -1;
-
-	const char *folder = cache->folders->pdata[ck_cache_disk_of(cache, home)];
-	g_autofree char *path = g_strdup_printf("%s/%016" PRIx64, folder, home);
-	return open(path, flags | O_CLOEXEC, 0600);
-}
-
-static bool read_place(ck_cache *cache, const struct ck_place *place, uint8_t *bytes)
-{
-	CK_AUTO_FD int fd = open_home(cache, place->home, O_RDONLY);
-
-	return fd >= 0 && ck_io_read(fd, bytes, place->size, place->offset) == place->size &&
-	       ck_checksum(bytes, place->size) == place->checksum;
-}
-
-void ck_cache_read(ck_cache *cache, struct ck_cache_item *items, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		items[i].found = read_place(cache, &items[i].place, items[i].bytes);
-}
-
-void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count)
-{
-}
-
-void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (items[i].found)
-			continue;
-		CK_AUTO_FD int fd = open_home(cache, items[i].place.home, O_WRONLY | O_CREAT);
-		if (fd >= 0)
-			ck_io_write(fd, items[i].bytes, items[i].place.size, items[i].place.offset);
-	}
-}
-
-void ck_cache_probe(ck_cache *cache, struct ck_cache_item *items, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		g_autofree uint8_t *bytes = g_malloc(items[i].place.size);
-		items[i].found = read_place(cache, &items[i].place, bytes);
-	}
-}
-
-void ck_cache_favour(ck_cache *cache, const char *directory, const uint64_t *homes, size_t count)
-{
-}
-
-bool ck_cache_clear(ck_cache *cache, uint64_t *freed, GError **error)
-{
-	return ck_fail(error, ENOTSUP, "cannot clear the cache");
 }
 
 size_t ck_cache_disk_count(const ck_cache *cache)
 {
-	return cache->folders->len;
+	return cache->count;
 }
 
+/* Rendezvous hashing: a directory that comes or goes moves no home between the others. */
 size_t ck_cache_disk_of(const ck_cache *cache, uint64_t home)
 {
-	return cache->folders->len ? home % cache->folders->len : 0;
+	uint64_t best_score = 0;
+	size_t best = 0;
+
+	for (size_t i = 0; i < cache->count; i++) {
+		uint64_t pair[] = {cache->members[i].name_hash, home};
+		uint64_t usable = ck_disk_is_usable(cache->members[i].disk);
+		uint64_t score = usable << 63 | ck_checksum(pair, sizeof(pair)) >> 1;
+		if (score > best_score) {
+			best_score = score;
+			best = i;
+		}
+	}
+	return best;
+}
+
+/* Moves the items that are not found to the front, keeping their order, and counts them. */
+static size_t keep_missing(struct ck_cache_item **items, size_t count)
+{
+	size_t missing = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct ck_cache_item *item = items[i];
+		if (item->found)
+			continue;
+		items[i] = items[missing];
+		items[missing++] = item;
+	}
+	return missing;
+}
+
+static void count_hits(struct member *member, struct ck_cache_item *const *items, size_t count)
+{
+	uint64_t hits = 0, bytes = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		hits += items[i]->found;
+		bytes += items[i]->found ? items[i]->place.size : 0;
+	}
+	member->hits += hits;
+	member->hit_bytes += bytes;
+	member->misses += count - hits;
+}
+
+static void access_home(struct member *member, enum access access, struct ck_cache_item **items,
+			size_t count)
+{
+	bool usable = ck_disk_is_usable(member->disk);
+
+	if (access == WRITE) {
+		if (usable)
+			ck_backlog_add(member->backlog, items, count);
+		return;
+	}
+
+	/* The backlog comes first, because a chunk leaves it only once it is in its file. */
+	ck_backlog_find(member->backlog, items, count, access == READ);
+	size_t missing = usable ? keep_missing(items, count) : 0;
+	if (missing && access == READ)
+		ck_lookup_read(member->disk, member->handles, items, missing);
+	if (missing && access == PROBE)
+		ck_lookup_probe(member->disk, member->handles, items, missing);
+	if (access == READ)
+		count_hits(member, items, count);
+}
+
+static void access_items(ck_cache *cache, enum access access, struct ck_cache_item *items,
+			 size_t count)
+{
+	for (size_t i = 0; access != WRITE && i < count; i++)
+		items[i].found = false;
+	if (!cache->count)
+		return;
+
+	g_autofree struct ck_cache_item **sorted = g_new(struct ck_cache_item *, count);
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = &items[i];
+	count = keep_missing(sorted, count);
+	ck_items_sort(sorted, count);
+	for (size_t done = 0, same; done < count; done += same) {
+		size_t disk = ck_cache_disk_of(cache, sorted[done]->place.home);
+		same = ck_items_in_home(sorted + done, count - done);
+		access_home(&cache->members[disk], access, sorted + done, same);
+	}
+}
+
+void ck_cache_read(ck_cache *cache, struct ck_cache_item *items, size_t count)
+{
+	access_items(cache, READ, items, count);
+}
+
+void ck_cache_probe(ck_cache *cache, struct ck_cache_item *items, size_t count)
+{
+	access_items(cache, PROBE, items, count);
+}
+
+void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t count)
+{
+	access_items(cache, WRITE, (struct ck_cache_item *)items, count);
+}
+
+void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count)
+{
+	for (size_t i = 0; cache->count && i < count; i++) {
+		size_t disk = ck_cache_disk_of(cache, places[i].home);
+		ck_prefetcher_add(cache->members[disk].prefetcher, &places[i]);
+	}
+}
+
+/* Every disk gets the whole list, since it may take over the homes of another. */
+void ck_cache_favour(ck_cache *cache, const char *directory, const uint64_t *homes, size_t count)
+{
+	for (size_t i = 0; i < cache->count; i++)
+		ck_chore_favour(cache->members[i].disk, directory, homes, count);
+}
+
+bool ck_cache_clear(ck_cache *cache, uint64_t *freed, GError **error)
+{
+	bool cleared = true;
+
+	*freed = 0;
+	for (size_t i = 0; i < cache->count; i++) {
+		ck_backlog_flush(cache->members[i].backlog);
+		cleared &= ck_chore_clear(cache->members[i].disk, freed, cleared ? error : NULL);
+	}
+	return cleared;
 }
 
 struct ck_cache_disk_status ck_cache_disk_status(ck_cache *cache, size_t disk)
 {
-	return (struct ck_cache_disk_status){.directory = cache->directories->pdata[disk],
-					     .healthy = true};
+	struct member *member = &cache->members[disk];
+	struct ck_space space = {0};
+
+	ck_backlog_flush(member->backlog);
+	bool healthy = ck_chore_measure(member->disk, &space);
+	return (struct ck_cache_disk_status){
+		.directory = ck_disk_folder(member->disk)->directory,
+		.healthy = healthy,
+		.problem = ck_disk_problem(member->disk),
+		.full = healthy && space.used + space.available <= space.reserve,
+		.used = space.used,
+		.limit = space.limit,
+		.hits = member->hits,
+		.misses = member->misses,
+		.hit_bytes = member->hit_bytes,
+		.errors = ck_disk_errors(member->disk),
+	};
 }
 
 char **ck_cache_state_directories(ck_cache *cache)
 {
-	char **paths = g_new0(char *, cache->folders->len + 1);
+	GPtrArray *paths = g_ptr_array_new();
+	int roomy = 0;
 
-	for (unsigned i = 0, count = 0; i < cache->folders->len; i++) {
-		g_autofree char *parent = g_path_get_dirname(cache->folders->pdata[i]);
-		g_autofree char *path = g_build_filename(parent, "state", NULL);
-		if (g_mkdir_with_parents(path, 0700) == 0)
-			paths[count++] = g_steal_pointer(&path);
+	for (size_t i = 0; i < cache->count; i++) {
+		ck_disk *disk = cache->members[i].disk;
+		struct ck_space space;
+		if (ck_chore_measure(disk, &space))
+			g_ptr_array_insert(paths, space.available < CRAMPED ? -1 : roomy++,
+					   ck_folder_state_path(ck_disk_folder(disk)));
 	}
-	return paths;
+	g_ptr_array_add(paths, NULL);
+	return (char **)g_ptr_array_free(paths, false);
 }
 
 int ck_cache_open_scratch(ck_cache *cache, GError **error)
 {
-	int fd = open(cache->folders->len ? cache->folders->pdata[0] : g_get_tmp_dir(),
-		      O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	uint64_t most = CRAMPED;
+	ck_disk *roomiest = NULL;
 
-	if (fd < 0)
-		ck_set_errno_error(error, "cannot make a scratch file");
-	return fd;
+	for (size_t i = 0; i < cache->count; i++) {
+		struct ck_space space;
+		if (ck_chore_free_reserve(cache->members[i].disk, &space) &&
+		    space.available > most) {
+			most = space.available;
+			roomiest = cache->members[i].disk;
+		}
+	}
+
+	int fd = roomiest ? ck_chore_open_scratch(roomiest) : -1;
+	return fd >= 0 ? fd : ck_open_unnamed(g_get_tmp_dir(), error);
 }

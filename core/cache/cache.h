@@ -1,8 +1,8 @@
 /*
  * Plain chunks on local disks: one sparse file per home, on the directory that rendezvous hashing
  * picks. A hole, a torn write and a bad disk all fail the checksum and count as a miss, so there
- * is no database and no lock, and processes share it. Thread-safe. Reads and writes never fail
- * and never stall on a sick disk: they miss, or are dropped.
+ * is no database, reads take no lock, and processes share it. Thread-safe. Reads and writes never
+ * fail and never stall on a sick disk: they miss, or are dropped.
  */
 #pragma once
 #include "core/format/home.h"
@@ -13,6 +13,9 @@ typedef struct ck_cache ck_cache;
 struct ck_cache_options {
 	const char *const *directories; /* NULL-terminated; none gives a cache that always misses */
 	uint64_t size; /* of each directory; 0 is the size last given, or 100 GiB */
+	/* For when the store is no way out: wait a minute for a slow disk, and keep trying a bad
+	 * one. */
+	bool patient;
 };
 
 struct ck_cache_item {
@@ -24,6 +27,8 @@ struct ck_cache_item {
 struct ck_cache_disk_status {
 	const char *directory;
 	bool healthy;
+	const char *problem;			  /* why it is not in use, or NULL */
+	bool full;				  /* other files leave no room for chunks */
 	uint64_t used, limit;			  /* by all repositories */
 	uint64_t hits, misses, hit_bytes, errors; /* of this process */
 };
@@ -41,9 +46,12 @@ void ck_cache_read(ck_cache *cache, struct ck_cache_item *items, size_t count);
  * homes ahead of itself keeps every disk busy. Only their home, offset and size matter.
  */
 void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count);
-/* Stores the items whose `found` is false. Once it returns, reads find them. */
+/*
+ * Stores the items whose `found` is false. Once it returns, this cache's reads find them; other
+ * processes do a few milliseconds later, and at the latest after ck_cache_free.
+ */
 void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t count);
-/* Sets `found` on the items that seem to be there, without reading or verifying their bytes. */
+/* Sets `found` on the items that were written. It reads them only in doubt, so may miss damage. */
 void ck_cache_probe(ck_cache *cache, struct ck_cache_item *items, size_t count);
 
 /*
@@ -63,5 +71,5 @@ struct ck_cache_disk_status ck_cache_disk_status(ck_cache *cache, size_t disk);
  * first; maybe none. The caller frees the vector.
  */
 char **ck_cache_state_directories(ck_cache *cache);
-/* An unnamed file on a directory that has room, or -1. */
+/* An unnamed file on the directory with most room, else in $TMPDIR, or -1. */
 int ck_cache_open_scratch(ck_cache *cache, GError **error);
