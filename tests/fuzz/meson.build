@@ -1,4 +1,6 @@
 fuzz_targets = [
+  'codec',
+  'config',
 ]
 
 # `tests/run.sh fuzz` links them with libFuzzer. Other builds compile them, so that they cannot rot.
