@@ -5,6 +5,9 @@
 /* clang-format off */
 #define FOR_EACH_COMMAND(X) \
 	X(init) \
+	X(save) \
+	X(restore) \
+	X(cat) \
 	X(ls) \
 	X(list) \
 	X(latest) \
@@ -18,6 +21,10 @@
 	X(compact) \
 	X(verify) \
 	X(report) \
+	X(copy) \
+	X(cache_status) \
+	X(cache_warm) \
+	X(cache_clear) \
 	X(key_add) \
 	X(key_list) \
 	X(key_remove) \

@@ -17,8 +17,11 @@ cli_sources = files(
   'values.c',
 )
 cli_sources += files(
+  'cmd/cache.c',
+  'cmd/cat.c',
   'cmd/clone.c',
   'cmd/compact.c',
+  'cmd/copy.c',
   'cmd/diff.c',
   'cmd/forget.c',
   'cmd/help.c',
@@ -29,6 +32,8 @@ cli_sources += files(
   'cmd/ls.c',
   'cmd/pin.c',
   'cmd/report.c',
+  'cmd/restore.c',
+  'cmd/save.c',
   'cmd/seal.c',
   'cmd/undelete.c',
   'cmd/verify.c',

@@ -5,7 +5,6 @@
 struct output {
 	int fd;
 	uint64_t at;
-	struct ck_progress *progress;
 };
 
 static bool put(struct output *output, const void *bytes, size_t size, GError **error)
@@ -13,8 +12,7 @@ static bool put(struct output *output, const void *bytes, size_t size, GError **
 	if (!ck_io_write(output->fd, bytes, size, CK_IO_STREAM))
 		return ck_fail_errno(error, "cannot write the output");
 	output->at += size;
-	ck_progress_add(output->progress, 0, size);
-	return ck_progress_check(output->progress, error);
+	return true;
 }
 
 static bool put_zeros_up_to(struct output *output, uint64_t end, GError **error)
@@ -43,8 +41,7 @@ static bool keep_open(void *output, bool whole, GError **error)
 	return true;
 }
 
-bool ck_cat(ck_repo *repo, const char *path, const ck_entry *entry, int fd,
-	    struct ck_progress *progress, GError **error)
+bool ck_cat(ck_repo *repo, const char *path, const ck_entry *entry, int fd, GError **error)
 {
 	static const struct ck_flow_sink sink = {put_pieces, keep_open, NULL, true};
 
@@ -56,7 +53,7 @@ bool ck_cat(ck_repo *repo, const char *path, const ck_entry *entry, int fd,
 	if (!S_ISREG(entry->mode))
 		return ck_fail(error, EINVAL, "%s is not a regular file", path);
 
-	struct output output = {.fd = fd, .progress = progress};
+	struct output output = {.fd = fd};
 	g_autoptr(ck_flow) flow = ck_flow_new(repo->reader, &sink);
 	return ck_check_whole(path, entry, error) &&
 	       ck_flow_add(flow, path, &entry->content, &output, error) &&

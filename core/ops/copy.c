@@ -3,6 +3,7 @@
 #include "core/data/flow.h"
 #include "core/data/stream.h"
 #include "core/ops/draft.h"
+#include "core/ops/history.h"
 #include "core/ops/restore.h"
 #include "core/ops/stat_cache.h"
 #include "core/ops/warm.h"
@@ -13,12 +14,6 @@ struct copying {
 	struct ck_progress *progress;
 	struct ck_copy_report *report;
 	ck_stat_cache *stat_cache; /* of `to` */
-	GPtrArray *checkpoints;	   /* struct checkpoint */
-};
-
-struct checkpoint {
-	char *path;
-	ck_entry *entry;
 };
 
 /* The work for one commit. */
@@ -86,8 +81,8 @@ static bool finish_file(void *task, GError **error)
 	struct copying *copying = file->transfer->copying;
 	struct ck_content *content = &file->entry->content;
 	struct ck_stamp stamp = stamp_of(content);
-	bool done =
-		skip_to(file, content->size, error) && ck_stream_finish(file->stream, content, error);
+	bool done = skip_to(file, content->size, error) &&
+		    ck_stream_finish(file->stream, content, error);
 
 	if (done)
 		ck_stat_cache_remember(copying->stat_cache, &stamp,
@@ -246,7 +241,7 @@ static enum ck_walk copy_shared(const char *path, ck_entry *entry, void *context
 	return copy_entry(copying, path, entry, error) ? CK_WALK_SKIP : CK_WALK_FAIL;
 }
 
-static bool copy_checkpoint(struct copying *copying, const struct checkpoint *checkpoint,
+static bool copy_checkpoint(struct copying *copying, const struct ck_checkpoint *checkpoint,
 			    GError **error)
 {
 	g_autofree char *path = NULL;
@@ -275,62 +270,43 @@ static bool is_present(ck_repo *repo, const char *path, const ck_entry *checkpoi
 	       entry->directory.totals.bytes == original->totals.bytes;
 }
 
-static enum ck_walk find_missing(const char *path, ck_entry *entry, void *context, GError **error)
+/* Leaves in `checkpoints` those that have to be copied. */
+static void keep_missing(struct copying *copying, GPtrArray *checkpoints)
 {
-	struct copying *copying = context;
-	const struct ck_directory *directory = &entry->directory;
+	for (unsigned i = checkpoints->len; i--;) {
+		const struct ck_checkpoint *checkpoint = checkpoints->pdata[i];
+		const struct ck_directory *directory = &checkpoint->entry->directory;
 
-	if (!ck_entry_is_checkpoint(entry))
-		return directory->totals.checkpoints ? CK_WALK_ON : CK_WALK_SKIP;
-	if (directory->seal.state == CK_PARTIAL) {
-		g_warning("%s is partial, and is not copied", path);
-	} else if (is_present(copying->to, path, entry)) {
-		copying->report->present++;
-	} else {
-		struct checkpoint checkpoint = {g_strdup(path), ck_entry_ref(entry)};
-		g_ptr_array_add(copying->checkpoints, g_memdup2(&checkpoint, sizeof(checkpoint)));
-		ck_progress_expect(copying->progress, directory->totals.files,
-				   directory->totals.bytes);
+		if (directory->seal.state == CK_PARTIAL) {
+			g_warning("%s is partial, and is not copied", checkpoint->path);
+			g_ptr_array_remove_index(checkpoints, i);
+		} else if (is_present(copying->to, checkpoint->path, checkpoint->entry)) {
+			copying->report->present++;
+			g_ptr_array_remove_index(checkpoints, i);
+		} else {
+			ck_progress_expect(copying->progress, directory->totals.files,
+					   directory->totals.bytes);
+		}
 	}
-	return CK_WALK_SKIP;
-}
-
-static void checkpoint_free(void *pointer)
-{
-	struct checkpoint *checkpoint = pointer;
-
-	g_free(checkpoint->path);
-	ck_entry_unref(checkpoint->entry);
-	g_free(checkpoint);
-}
-
-static int compare_ages(const void *a, const void *b)
-{
-	int64_t left = (*(struct checkpoint *const *)a)->entry->directory.seal.time;
-	int64_t right = (*(struct checkpoint *const *)b)->entry->directory.seal.time;
-
-	return (left > right) - (left < right);
 }
 
 bool ck_copy(ck_repo *from, ck_repo *to, const char *path, struct ck_progress *progress,
 	     struct ck_copy_report *report, GError **error)
 {
-	g_autoptr(ck_entry) entry = ck_txn_find(from->txn, path, error);
+	g_autoptr(ck_entry) entry = ck_history_find(from, path, error);
 	if (!entry || !ck_check_whole(path, entry, error))
 		return false;
-	if (!ck_entry_is_checkpoint(entry) && !entry->directory.totals.checkpoints && *path)
+	if (*path && !ck_entry_is_checkpoint(entry) && !entry->directory.totals.checkpoints)
 		return ck_fail(error, EINVAL, "%s is not a checkpoint, and holds none", path);
 
-	g_autoptr(ck_stat_cache) stat_cache = ck_stat_cache_open(to->kv);
-	g_autoptr(GPtrArray) checkpoints = g_ptr_array_new_with_free_func(checkpoint_free);
-	struct copying copying = {from, to, progress, report, stat_cache, checkpoints};
-	struct ck_visitor visitor = {.enter = find_missing, .context = &copying};
-	if (find_missing(path, entry, &copying, error) == CK_WALK_ON &&
-	    !ck_tree_walk(from->tree, entry, path, &visitor, error))
+	/* Oldest first, so that each is stored as deltas against the one before. */
+	g_autoptr(GPtrArray) checkpoints = ck_history_list(from, path, NULL, error);
+	if (!checkpoints)
 		return false;
 
-	/* Oldest first, so that each is stored as deltas against the one before. */
-	g_ptr_array_sort(checkpoints, compare_ages);
+	g_autoptr(ck_stat_cache) stat_cache = ck_stat_cache_open(to->kv);
+	struct copying copying = {from, to, progress, report, stat_cache};
+	keep_missing(&copying, checkpoints);
 	for (unsigned i = 0; i < checkpoints->len; i++)
 		if (!copy_checkpoint(&copying, checkpoints->pdata[i], error))
 			return false;

@@ -155,8 +155,8 @@ static bool write_file(void *context, uint64_t offset, const struct iovec *piece
 
 	if (!ck_progress_check(progress, error))
 		return false;
-	if (!create_file(file, error) ||
-	    !(write_pieces(file->fd, &end, pieces, count) || ck_fail_errno(error, "cannot write it")))
+	if (!create_file(file, error) || !(write_pieces(file->fd, &end, pieces, count) ||
+					   ck_fail_errno(error, "cannot write it")))
 		return fail_at(file->folder, file->entry->name, error);
 	ck_progress_add(progress, 0, end - offset);
 

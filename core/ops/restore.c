@@ -28,10 +28,11 @@ struct stage {
 bool ck_check_whole(const char *path, const ck_entry *entry, GError **error)
 {
 	if (entry->directory.seal.state == CK_PARTIAL)
-		return ck_fail(error, EINVAL,
-			       "%s is partial: files were deleted from it. `ckptfs undelete` brings "
-			       "it back whole, or name a path inside it",
-			       path);
+		return ck_fail(
+			error, EINVAL,
+			"%s is partial: files were deleted from it. `ckptfs undelete` brings "
+			"it back whole, or name a path inside it",
+			path);
 	return !entry->write_failed ||
 	       ck_fail(error, EIO, "%s is incomplete: the last write to it failed", path);
 }
@@ -39,8 +40,8 @@ bool ck_check_whole(const char *path, const ck_entry *entry, GError **error)
 static bool fail_occupied(const char *destination, GError **error)
 {
 	return ck_fail(error, EEXIST,
-		       "%s exists and is not an empty directory; choose another place, or overwrite "
-		       "it with --update",
+		       "%s exists and is not an empty directory; choose another place, or use "
+		       "--update or --overwrite",
 		       destination);
 }
 
@@ -52,7 +53,8 @@ static bool stage_open(struct stage *stage, int parent, const char *name, GError
 		   ck_checksum(name, strlen(name)));
 
 	bool made = mkdirat(parent, stage->name, S_IRWXU) == 0;
-	CK_AUTO_FD int fd = made || errno == EEXIST ? ck_local_open_writable(parent, stage->name) : -1;
+	CK_AUTO_FD int fd =
+		made || errno == EEXIST ? ck_local_open_writable(parent, stage->name) : -1;
 	if (fd < 0)
 		return ck_fail_errno(error, "cannot create it");
 	if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
@@ -109,6 +111,16 @@ static bool stage_fill(const struct restoring *restoring, struct stage *stage, i
 	       ck_progress_check(restoring->options->progress, error);
 }
 
+/* The stage then is the directory, or holds the file. */
+static bool stage_complete(const struct restoring *restoring, struct stage *stage, int parent,
+			   const char *name, GError **error)
+{
+	return stage_fill(restoring, stage, parent, name, error) &&
+	       (!S_ISDIR(restoring->entry->mode) ||
+		apply_to_top(restoring, stage->fd, true, error)) &&
+	       sync_if_asked(restoring, stage->fd, error);
+}
+
 /* NFS cannot refuse to replace, so there this looks first. */
 static bool move_new(int from, const char *name, int to, const char *new_name)
 {
@@ -136,15 +148,35 @@ static bool restore_beside(const struct restoring *restoring, int parent, const 
 	bool directory = S_ISDIR(restoring->entry->mode);
 	STAGE(stage);
 
-	if (!stage_fill(restoring, &stage, parent, name, error) ||
-	    (directory && !apply_to_top(restoring, stage.fd, true, error)) ||
-	    !sync_if_asked(restoring, stage.fd, error))
+	if (!stage_complete(restoring, &stage, parent, name, error))
 		return false;
 	if (!(directory ? renameat(parent, stage.name, parent, name) == 0
 			: move_new(stage.fd, name, parent, name)))
 		return fail_to_move(restoring, error);
 	if (directory)
 		*stage.name = '\0';
+	return sync_if_asked(restoring, stage.fd, error);
+}
+
+/* What was there ends up in the stage's place, or in the stage, and goes with it. */
+static bool overwrite(const struct restoring *restoring, int parent, const char *name,
+		      GError **error)
+{
+	const char *destination = restoring->options->destination;
+	bool directory = S_ISDIR(restoring->entry->mode);
+	CK_AUTO_FD int old = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	STAGE(stage);
+
+	if (ck_local_is_mount_point(old))
+		return ck_fail(error, EBUSY, "%s is a mount point, which only --update can change",
+			       destination);
+	if (!stage_complete(restoring, &stage, parent, name, error))
+		return false;
+	if ((directory ? renameat2(parent, stage.name, parent, name, RENAME_EXCHANGE)
+		       : renameat(stage.fd, name, parent, name)) != 0)
+		return ck_fail_errno(error,
+				     "cannot swap %s for the new copy (--update needs no swap)",
+				     destination);
 	return sync_if_asked(restoring, stage.fd, error);
 }
 
@@ -213,8 +245,8 @@ static bool restore_into_empty(const struct restoring *restoring, int parent, co
 
 	if (!names->len && can_be_replaced(parent, fd))
 		return restore_beside(restoring, parent, name, error);
-	return fill_from_inside(restoring, fd, error) && apply_to_top(restoring, fd, false, error) &&
-	       sync_if_asked(restoring, fd, error);
+	return fill_from_inside(restoring, fd, error) &&
+	       apply_to_top(restoring, fd, false, error) && sync_if_asked(restoring, fd, error);
 }
 
 static bool check_spares(const char *destination, const char *own, GError **error)
@@ -226,21 +258,23 @@ static bool check_spares(const char *destination, const char *own, GError **erro
 	g_autofree char *above = g_build_filename(destination, "/", NULL);
 	g_autofree char *below = g_build_filename(real, "/", NULL);
 	return !g_str_has_prefix(below, above) ||
-	       ck_fail(error, EINVAL, "%s holds the repository or its cache, so --update would "
-		       "remove %s", destination, real);
+	       ck_fail(error, EINVAL,
+		       "%s holds the repository or its cache, %s, which would be removed",
+		       destination, real);
 }
 
-static bool update(const struct restoring *restoring, const char *path, int parent,
-		   const char *name, GError **error)
+static bool check_spares_own(const struct restoring *restoring, const char *path, GError **error)
+{
+	for (const char *const *at = restoring->options->cache_directories; at && *at; at++)
+		if (!check_spares(path, *at, error))
+			return false;
+	return check_spares(path, ck_store_directory(restoring->repo->data.store), error);
+}
+
+static bool update(const struct restoring *restoring, int parent, const char *name, GError **error)
 {
 	const struct ck_restore_options *options = restoring->options;
 	bool directory = S_ISDIR(restoring->entry->mode);
-
-	if (!check_spares(path, ck_store_directory(restoring->repo->data.store), error))
-		return false;
-	for (const char *const *at = options->cache_directories; at && *at; at++)
-		if (!check_spares(path, *at, error))
-			return false;
 
 	CK_AUTO_FD int fd = directory ? ck_local_open_writable(parent, name)
 				      : openat(parent, ".", O_RDONLY | O_CLOEXEC);
@@ -269,12 +303,13 @@ static bool restore_to(const struct restoring *restoring, const char *path, GErr
 	if (S_ISDIR(status.st_mode) != S_ISDIR(restoring->entry->mode))
 		return ck_fail(error, EEXIST, "%s exists and is %s directory; choose another place",
 			       destination, S_ISDIR(status.st_mode) ? "a" : "not a");
-	if (restoring->options->update)
-		return update(restoring, path, parent, name, error);
+	if (restoring->options->update || restoring->options->overwrite)
+		return check_spares_own(restoring, path, error) &&
+		       (restoring->options->update ? update : overwrite)(restoring, parent, name,
+									 error);
 	if (S_ISDIR(status.st_mode))
 		return restore_into_empty(restoring, parent, name, error);
-	return ck_fail(error, EEXIST, "%s exists; choose another place, or overwrite it with --update",
-		       destination);
+	return fail_occupied(destination, error);
 }
 
 /* Adds the directories that it makes to `made`, innermost first. Using `path` reveals a failure. */
@@ -297,9 +332,9 @@ bool ck_restore(ck_repo *repo, ck_entry *entry, const struct ck_restore_options 
 	if (!ck_check_whole(options->path, entry, error))
 		return false;
 
-	bool goes_inside = !S_ISDIR(entry->mode) &&
-			   (g_str_has_suffix(options->destination, "/") ||
-			    g_file_test(options->destination, G_FILE_TEST_IS_DIR));
+	bool goes_inside =
+		!S_ISDIR(entry->mode) && (g_str_has_suffix(options->destination, "/") ||
+					  g_file_test(options->destination, G_FILE_TEST_IS_DIR));
 	g_autofree char *destination =
 		g_build_filename(options->destination, goes_inside ? entry->name : NULL, NULL);
 	for (size_t end = strlen(destination); end > 1 && destination[end - 1] == '/';)

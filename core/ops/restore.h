@@ -9,8 +9,9 @@ struct ck_restore_options {
 	const char *destination;
 	/* Makes an existing destination equal to the entry, in place, removing what that lacks. */
 	bool update;
+	bool overwrite; /* replaces it in one step instead */
 	bool sync;
-	const char *const *cache_directories; /* an update refuses to touch them, or the store */
+	const char *const *cache_directories; /* these two refuse to remove them, or the store */
 	struct ck_progress *progress;
 };
 
@@ -28,8 +29,7 @@ bool ck_restore(ck_repo *repo, ck_entry *entry, const struct ck_restore_options 
 		struct ck_restore_report *report, GError **error);
 
 /* Writes a regular file's bytes, in order. `path` is for messages. */
-bool ck_cat(ck_repo *repo, const char *path, const ck_entry *entry, int fd,
-	    struct ck_progress *progress, GError **error);
+bool ck_cat(ck_repo *repo, const char *path, const ck_entry *entry, int fd, GError **error);
 
 /* Refuses a partial checkpoint, and a file whose last write failed. */
 bool ck_check_whole(const char *path, const ck_entry *entry, GError **error);

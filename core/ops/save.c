@@ -37,7 +37,8 @@ static bool classify(const struct ck_save_options *options, enum source_kind *ki
 	if (*kind == STREAM && !options->file_name)
 		return ck_fail(error, EINVAL, "a stream needs a file name: add --as FILE");
 	if (*kind == STREAM && options->dry_run)
-		return ck_fail(error, EINVAL, "a dry run needs a directory or a file, not a stream");
+		return ck_fail(error, EINVAL,
+			       "a dry run needs a directory or a file, not a stream");
 	return !options->file_name || ck_name_check(options->file_name, error) ||
 	       ck_fail_within(error, "--as: ");
 }

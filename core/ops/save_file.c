@@ -65,7 +65,8 @@ static bool has_writer(int fd)
 static bool is_settled(int fd, const struct ck_source *source)
 {
 	struct statx_timestamp changed = last_change(&source->status, source->evidence);
-	double age = (double)ck_clock_wall() - ((double)changed.tv_sec * CK_SECOND + changed.tv_nsec);
+	double age =
+		(double)ck_clock_wall() - ((double)changed.tv_sec * CK_SECOND + changed.tv_nsec);
 	int64_t tick = changed.tv_nsec ? 50 * CK_MILLISECOND : 3 * CK_SECOND;
 
 	return source->evidence != CK_EVIDENCE_NONE && age > (double)tick &&
@@ -156,7 +157,8 @@ static bool read_file(struct ck_saving *saving, int directory, struct ck_source 
 	g_autoptr(ck_stream) stream = ck_stream_new(saving->claim);
 	if (!ck_local_read_xattrs((struct ck_local){.fd = fd}, &entry->xattrs, error) ||
 	    !(sparse ? read_sparse : read_up_to)(saving, fd, stream, size, error) ||
-	    !check_unchanged(fd, source, error) || !ck_stream_finish(stream, &entry->content, error))
+	    !check_unchanged(fd, source, error) ||
+	    !ck_stream_finish(stream, &entry->content, error))
 		return false;
 
 	if (settled) {

@@ -376,8 +376,8 @@ static bool walk_source(struct walk *walk, const char *path, ck_entry *top, GErr
 	ck_save_describe(top, &status);
 
 	struct visit visit = {
-		.draft = ck_draft_top(saving->repo,
-				      saving->options->dry_run ? NULL : saving->claim, top, path),
+		.draft = ck_draft_top(saving->repo, saving->options->dry_run ? NULL : saving->claim,
+				      top, path),
 		.relative = "",
 		.depth = 1,
 		.device = identity_of(&status).device,

@@ -24,17 +24,21 @@ ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *check
 	g_autoptr(ck_entry) shared = ck_txn_find(repo->txn, found, NULL);
 	if (!shared || !S_ISDIR(shared->mode) || !shared->directory.children)
 		return NULL;
-	if (shared_path)
-		*shared_path = g_steal_pointer(&found);
+	*shared_path = g_steal_pointer(&found);
 	return g_steal_pointer(&shared);
 }
 
+/* Visits a file, or all beneath a directory and all that it shares. */
 static bool visit_all(ck_repo *repo, const char *path, ck_entry *entry,
 		      const struct ck_visitor *visitor, GError **error)
 {
-	if (S_ISDIR(entry->mode))
-		return ck_tree_walk(repo->tree, entry, path, visitor, error);
-	return visitor->enter(path, entry, visitor->context, error) != CK_WALK_FAIL;
+	if (!S_ISDIR(entry->mode))
+		return visitor->enter(path, entry, visitor->context, error) != CK_WALK_FAIL;
+
+	g_autofree char *shared_path = NULL;
+	g_autoptr(ck_entry) shared = ck_flink_shared(repo, path, entry, &shared_path);
+	return ck_tree_walk(repo->tree, entry, path, visitor, error) &&
+	       (!shared || ck_tree_walk(repo->tree, shared, shared_path, visitor, error));
 }
 
 /* Of a file, or of those beneath a directory. */
@@ -87,29 +91,18 @@ static enum ck_walk sample_entry(const char *path, ck_entry *entry, void *contex
 	return CK_WALK_ON;
 }
 
-static bool sample_homes(ck_repo *repo, ck_entry *directory, GHashTable *homes)
-{
-	struct sampling sampling = {
-		.repo = repo,
-		.stride = MIN(bytes_of(directory) / SAMPLES, STRIDE_MAX),
-		.homes = homes,
-	};
-	struct ck_visitor visitor = {.enter = sample_entry, .context = &sampling};
-
-	return visit_all(repo, "", directory, &visitor, NULL);
-}
-
 void ck_warm_favour(ck_repo *repo, const char *path)
 {
 	g_autoptr(ck_entry) checkpoint = ck_txn_find(repo->txn, path, NULL);
 	if (!checkpoint || !ck_index_sync(repo->data.index, CK_KIND_DATA, NULL))
 		return;
 
-	g_autoptr(ck_entry) shared = ck_flink_shared(repo, path, checkpoint, NULL);
 	g_autoptr(GHashTable) found =
 		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-	if (!sample_homes(repo, checkpoint, found) ||
-	    (shared && !sample_homes(repo, shared, found)))
+	uint64_t bytes = MAX(bytes_of(checkpoint), checkpoint->directory.seal.bytes);
+	struct sampling sampling = {repo, MIN(bytes / SAMPLES, STRIDE_MAX), 0, found};
+	struct ck_visitor visitor = {.enter = sample_entry, .context = &sampling};
+	if (!visit_all(repo, path, checkpoint, &visitor, NULL))
 		return;
 
 	unsigned count;
@@ -205,12 +198,12 @@ static enum ck_walk measure_entry(const char *path, ck_entry *entry, void *conte
 	return CK_WALK_ON;
 }
 
-bool ck_warm_measure(ck_repo *repo, ck_entry *entry, uint64_t *total, uint64_t *local,
-		     GError **error)
+bool ck_warm_measure(ck_repo *repo, const char *path, ck_entry *entry, uint64_t *total,
+		     uint64_t *local, GError **error)
 {
 	struct measuring measuring = {repo, total, local};
 	struct ck_visitor visitor = {.enter = measure_entry, .context = &measuring};
 
 	return ck_index_sync(repo->data.index, CK_KIND_DATA, error) &&
-	       visit_all(repo, "", entry, &visitor, error);
+	       visit_all(repo, path, entry, &visitor, error);
 }

@@ -9,7 +9,7 @@
  */
 void ck_warm_favour(ck_repo *repo, const char *path);
 
-/* Fetches what the cache lacks of a file or a directory. `path` is for messages. */
+/* Fetches what the cache lacks of a file or a directory. For Flink, its shared files too. */
 bool ck_warm(ck_repo *repo, const char *path, ck_entry *entry, struct ck_progress *progress,
 	     GError **error);
 
@@ -17,8 +17,8 @@ bool ck_warm(ck_repo *repo, const char *path, ck_entry *entry, struct ck_progres
  * Adds the size of its data, without holes, to *total, and what each cache directory has of that
  * to local[], which has ck_cache_disk_count() elements.
  */
-bool ck_warm_measure(ck_repo *repo, ck_entry *entry, uint64_t *total, uint64_t *local,
-		     GError **error);
+bool ck_warm_measure(ck_repo *repo, const char *path, ck_entry *entry, uint64_t *total,
+		     uint64_t *local, GError **error);
 
 /* The directory `shared` beside a checkpoint, if Flink keeps files of it there; else NULL. */
 ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *checkpoint,
