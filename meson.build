@@ -24,4 +24,6 @@ top = include_directories('.')
 subdir('core')
 subdir('fs')
 subdir('tools')
+# Defined here so that it lands at the top of the build directory.
+ckptfs = executable('ckptfs', 'tools/main.c', dependencies: cli, build_by_default: false)
 subdir('tests')

@@ -179,6 +179,12 @@ static bool check_arguments(const struct cli *cli, GError **error)
 			  (int)strcspn(synopsis, "\n"), synopsis);
 }
 
+/* Without our helper in /sbin, mount(8) ends up running `ckptfs REPO DIR -o OPTIONS`. */
+static bool is_fstab_line(char **argv, const char *word)
+{
+	return word == argv[0] && strchr(word, '/') && argv[1] && g_strcmp0(argv[2], "-o") == 0;
+}
+
 bool cli_parse(struct cli *cli, char **argv, GError **error)
 {
 	g_autoptr(GString) typed = g_string_new(NULL);
@@ -197,6 +203,9 @@ bool cli_parse(struct cli *cli, char **argv, GError **error)
 			taken = take_long_option(cli, word + 2, &rest, error);
 		} else if (!literal && word[0] == '-' && word[1]) {
 			taken = take_letters(cli, word + 1, &rest, error);
+		} else if (!cli->command && is_fstab_line(argv, word)) {
+			taken = take_command_word(cli, typed, "mount", error);
+			rest--;
 		} else if (!cli->command) {
 			taken = take_command_word(cli, typed, word, error);
 		} else {

@@ -1,7 +1,23 @@
 #include "tools/help.h"
 
 #define WIDTH 80
+#define COMMAND_COLUMN 16
 #define OPTION_COLUMN 28
+
+const struct command help_overview = {
+	.name = "COMMAND",
+	.synopsis = "[OPTION...] [ARGUMENT...]",
+	.summary = "a filesystem for checkpoints",
+	.description =
+		"ckptfs keeps checkpoints of directories in S3, HDFS or a plain directory, "
+		"stores only what changed, and mounts them.\n"
+		"A NAME is a path in the repository, or a path inside a mount of it. DIR/@latest "
+		"stands for the newest checkpoint in DIR.",
+	.examples = "export CKPTFS_REPO=/srv/ckpt\n"
+		    "ckptfs init\n"
+		    "ckptfs save /var/lib/orders orders/chk-1\n"
+		    "ckptfs restore orders/@latest /restore",
+};
 
 char *help_option_form(const struct option_spec *spec)
 {
@@ -81,30 +97,11 @@ static void print_examples(const char *examples)
 		printf("  %s\n", *line);
 }
 
-static void print_overview(void)
-{
-	puts("Usage: ckptfs COMMAND [OPTION...] [ARGUMENT...]\n\n"
-	     "Keeps checkpoints of directories in S3, HDFS or a directory, and mounts them.\n\n"
-	     "Commands:");
-	for (const struct command *const *command = commands; *command; command++)
-		print_item((*command)->name, (*command)->summary, 16);
-	print_options("Options of every command", NULL);
-	print_examples("export CKPTFS_REPO=/srv/ckpt\n"
-		       "ckptfs init\n"
-		       "ckptfs save /var/lib/orders orders/chk-1\n"
-		       "ckptfs restore orders/@latest /restore");
-	puts("\n`ckptfs help COMMAND` says more about each.");
-}
-
 void help_print(const struct command *command)
 {
-	if (!command) {
-		print_overview();
-		return;
-	}
-
-	g_auto(GStrv) forms = help_synopses(command);
-	g_auto(GStrv) paragraphs = g_strsplit(command->description ?: command->summary, "\n", -1);
+	const struct command *topic = command ?: &help_overview;
+	g_auto(GStrv) forms = help_synopses(topic);
+	g_auto(GStrv) paragraphs = g_strsplit(topic->description ?: topic->summary, "\n", -1);
 
 	for (char **form = forms; *form; form++)
 		printf("%s %s\n", form == forms ? "Usage:" : "      ", *form);
@@ -112,7 +109,13 @@ void help_print(const struct command *command)
 		putchar('\n');
 		print_wrapped(*paragraph, 0);
 	}
-	print_options("Options", command);
-	print_examples(command->examples);
-	puts("\n`ckptfs help` lists the options that every command takes.");
+	if (!command) {
+		puts("\nCommands:");
+		for (const struct command *const *each = commands; *each; each++)
+			print_item((*each)->name, (*each)->summary, COMMAND_COLUMN);
+	}
+	print_options(command ? "Options" : "Options of every command", command);
+	print_examples(topic->examples);
+	puts(command ? "\n`ckptfs help` lists the options that every command takes."
+		     : "\n`ckptfs help COMMAND` says more about each.");
 }

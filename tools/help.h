@@ -2,6 +2,9 @@
 #pragma once
 #include "tools/cli.h"
 
+/* The program as a whole, described like a command. */
+extern const struct command help_overview;
+
 /* NULL gives the overview. */
 void help_print(const struct command *command);
 /* "-r, --repo REPO" */

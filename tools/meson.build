@@ -40,4 +40,7 @@ cli_sources += files(
   'cmd/version.c',
 )
 
-cli = static_library('ckptfs-cli', cli_sources, 'main.c', dependencies: core)
+cli = declare_dependency(
+  link_with: static_library('ckptfs-cli', cli_sources, dependencies: fs),
+  dependencies: fs,
+)

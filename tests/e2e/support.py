@@ -130,6 +130,12 @@ class Host:
     def run(self, *args, **options):
         return self.execute(self.program, *args, **options)
 
+    def refusal(self, *args, status=1, **options):
+        """Runs a command that must fail with one line, and returns that line."""
+        result = self.run(*args, check=False, **options)
+        assert (result.returncode, result.stderr.count("\n")) == (status, 1), result.stderr
+        return result.stderr
+
     def json(self, *args, **options):
         """Runs a command with --json, and returns what it printed, parsed."""
         return json.loads(self.run(*with_options(args, "--json"), **options).stdout)

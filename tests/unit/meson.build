@@ -4,6 +4,7 @@ unit_tests = [
   'codec',
   'config',
   'crypto',
+  'retention',
 ]
 
 foreach name : unit_tests
@@ -12,3 +13,4 @@ endforeach
 
 with_fuse = [core, dependency('fuse3', include_type: 'system')]
 test('cache_disks', executable('test-cache_disks', 'cache_disks_test.c', dependencies: with_fuse), timeout: 300)
+test('values', executable('test-values', 'values_test.c', dependencies: cli))
