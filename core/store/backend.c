@@ -63,3 +63,8 @@ char *ck_name_folder(const char *name)
 
 	return g_strndup(name, slash ? slash - name : 0);
 }
+
+GHashTable *ck_name_set_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}

@@ -22,6 +22,7 @@ struct ck_backend {
 	const struct ck_backend_ops *ops;
 	const char *location;
 	const char *directory;
+	bool unprotected; /* no TLS: a reply can change on the way and still look whole */
 };
 
 struct ck_backend_ops {
@@ -42,6 +43,8 @@ struct ck_backend_ops {
 	void (*destroy)(struct ck_backend *backend);
 	/* Puts go through temporary names, which a crash can leave behind. */
 	bool needs_sweep;
+	/* Each name costs a request, so each is passed, and retried, on its own. */
+	bool deletes_singly;
 };
 
 /* Takes over the backend. */
@@ -60,3 +63,5 @@ bool ck_name_is_temporary(const char *name);
 char *ck_name_join(const char *folder, const char *name);
 /* What precedes the last slash, or "". */
 char *ck_name_folder(const char *name);
+/* A set that owns its strings. */
+GHashTable *ck_name_set_new(void);

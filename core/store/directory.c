@@ -253,8 +253,7 @@ static bool sync_folder(int at, const char *folder)
 static bool directory_delete(struct ck_backend *backend, const char *const *names, size_t count,
 			     GError **error)
 {
-	g_autoptr(GHashTable) changed =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) changed = ck_name_set_new();
 	GHashTableIter iterator;
 	void *folder;
 
@@ -317,7 +316,7 @@ struct ck_backend *ck_directory_backend_new(const char *path)
 		.backend = {.ops = &ops, .location = absolute, .directory = absolute},
 		.path = absolute,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.synced = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.synced = ck_name_set_new(),
 	};
 	return &self->backend;
 }

@@ -1,16 +1,23 @@
 /* Picks the backend. Apart from store.c, so that a program with its own backend links no other. */
 #include "core/store/directory.h"
-#include "core/store/url.h"
+#include "core/store/hdfs.h"
+#include "core/store/s3.h"
 
-ck_store *ck_store_open(const char *text, const struct ck_store_options *options, GError **error)
+static struct ck_backend *open_backend(const ck_url *url, const struct ck_store_options *options,
+				       GError **error)
 {
-	g_auto(ck_url) url = {0};
+	if (url->scheme == CK_SCHEME_DIRECTORY)
+		return ck_directory_backend_new(url->path);
+	if (url->scheme == CK_SCHEME_S3)
+		return ck_s3_backend_new(url, options, error);
+	return ck_hdfs_backend_new(url, options, error);
+}
 
-	if (!ck_url_parse(text, &url, error))
-		return NULL;
-	if (url.scheme != CK_SCHEME_DIRECTORY) {
-		ck_fail(error, ENOTSUP, "only directory repositories are supported");
-		return NULL;
-	}
-	return ck_store_new(ck_directory_backend_new(url.path), options);
+ck_store *ck_store_open(const char *url, const struct ck_store_options *options, GError **error)
+{
+	g_auto(ck_url) parsed = {0};
+	struct ck_backend *backend =
+		ck_url_parse(url, &parsed, error) ? open_backend(&parsed, options, error) : NULL;
+
+	return backend ? ck_store_new(backend, options) : NULL;
 }

@@ -1,39 +1,8 @@
-#include "core/store/backend.h"
+#include "core/store/call.h"
 
 #include "core/util/clock.h"
-#include "core/util/random.h"
-#include "core/util/scope.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
-
-#define FIRST_BACKOFF (10 * CK_MILLISECOND)
-#define LONGEST_BACKOFF (2 * CK_SECOND)
-
-/* One direction of the link. Transfers book consecutive stretches of its time. */
-struct lane {
-	uint64_t limit;
-	pthread_mutex_t lock;
-	int64_t booked_until; /* lock */
-};
-
-struct ck_store {
-	struct ck_backend *backend;
-	_Atomic int64_t retry_time;
-	atomic_bool offline;
-	struct lane up, down;
-	_Atomic uint64_t gets, puts, lists, deletes, retries, errors, bytes_sent, bytes_received;
-};
-
-/* The attempts at one request: `while (attempt(&call)) if (request(&call.failure)) return`. */
-struct call {
-	ck_store *store;
-	_Atomic uint64_t *counter;
-	GError **error;
-	GError *failure; /* of the last attempt */
-	unsigned retries;
-	int64_t first_failure;
-};
 
 ck_store *ck_store_new(struct ck_backend *backend, const struct ck_store_options *options)
 {
@@ -41,8 +10,10 @@ ck_store *ck_store_new(struct ck_backend *backend, const struct ck_store_options
 
 	store->backend = backend;
 	store->retry_time = options->retry_time;
-	store->up = (struct lane){options->upload_limit, PTHREAD_MUTEX_INITIALIZER, 0};
-	store->down = (struct lane){options->download_limit, PTHREAD_MUTEX_INITIALIZER, 0};
+	store->up = (struct ck_lane){options->upload_limit, PTHREAD_MUTEX_INITIALIZER, 0};
+	store->down = (struct ck_lane){options->download_limit, PTHREAD_MUTEX_INITIALIZER, 0};
+	pthread_mutex_init(&store->lock, NULL);
+	store->confirmed = ck_name_set_new();
 	return store;
 }
 
@@ -51,6 +22,7 @@ void ck_store_free(ck_store *store)
 	if (!store)
 		return;
 	store->backend->ops->destroy(store->backend);
+	g_hash_table_unref(store->confirmed);
 	g_free(store);
 }
 
@@ -95,7 +67,7 @@ static void sleep_until(int64_t moment)
 }
 
 /* Waits for a transfer's turn. Returns the moment before which it must not end, or 0. */
-static int64_t enter_lane(struct lane *lane, size_t size)
+static int64_t enter_lane(struct ck_lane *lane, size_t size)
 {
 	if (!lane->limit)
 		return 0;
@@ -110,62 +82,14 @@ static int64_t enter_lane(struct lane *lane, size_t size)
 	return start + duration;
 }
 
-static bool give_up(struct call *call)
-{
-	GError *failure = g_steal_pointer(&call->failure);
-
-	if (ck_error_is(failure, EAGAIN))
-		failure->code = EHOSTUNREACH;
-	if (!ck_error_is(failure, ENOENT) && !ck_error_is(failure, EEXIST))
-		call->store->errors++;
-	g_propagate_prefixed_error(call->error, failure, "%s: ", call->store->backend->location);
-	return false;
-}
-
-/* Sleeps before the next attempt, unless time is up. Jitter keeps writers from falling in step. */
-static bool back_off(struct call *call)
-{
-	int64_t now = ck_clock_steady();
-
-	if (!call->retries)
-		call->first_failure = now;
-
-	int64_t left = call->store->retry_time - (now - call->first_failure);
-	if (left <= 0)
-		return false;
-
-	int64_t most = MIN(FIRST_BACKOFF << MIN(call->retries, 16), LONGEST_BACKOFF);
-	int64_t pause = most / 2 + (int64_t)(ck_random_u64() % (uint64_t)(most / 2));
-
-	g_debug("%s: %s; trying again", call->store->backend->location, call->failure->message);
-	ck_clock_sleep(MIN(pause, left));
-	call->retries++;
-	call->store->retries++;
-	return true;
-}
-
-/* True if an attempt is to be made now. Otherwise the caller's error is set. */
-static bool attempt(struct call *call)
-{
-	if (call->failure && !(ck_error_is(call->failure, EAGAIN) && back_off(call)))
-		return give_up(call);
-	g_clear_error(&call->failure);
-	if (call->store->offline)
-		return ck_fail(call->error, EHOSTUNREACH, "%s: working offline",
-			       call->store->backend->location);
-	if (call->counter)
-		++*call->counter;
-	return true;
-}
-
 /* `expected` bytes are booked before the request, and any more once they have come. */
 static GBytes *get(ck_store *store, const char *name, uint64_t offset, size_t size, size_t expected,
 		   GError **error)
 {
 	struct ck_backend *backend = store->backend;
-	struct call call = {.store = store, .counter = &store->gets, .error = error};
+	struct ck_call call = {.store = store, .counter = &store->gets, .error = error};
 
-	while (attempt(&call)) {
+	while (ck_call_attempt(&call)) {
 		int64_t end = enter_lane(&store->down, expected);
 		GBytes *bytes = backend->ops->get(backend, name, offset, size, &call.failure);
 		if (!bytes)
@@ -209,11 +133,11 @@ GBytes *ck_store_get_range(ck_store *store, const char *name, uint64_t offset, s
 
 typedef bool send_fn(struct ck_backend *backend, const char *name, GBytes *bytes, GError **error);
 
-static bool send_object(struct call *call, send_fn *send, const char *name, GBytes *bytes)
+static bool send_object(struct ck_call *call, send_fn *send, const char *name, GBytes *bytes)
 {
 	ck_store *store = call->store;
 
-	while (attempt(call)) {
+	while (ck_call_attempt(call)) {
 		int64_t end = enter_lane(&store->up, g_bytes_get_size(bytes));
 
 		store->bytes_sent += g_bytes_get_size(bytes);
@@ -227,7 +151,7 @@ static bool send_object(struct call *call, send_fn *send, const char *name, GByt
 
 bool ck_store_put(ck_store *store, const char *name, GBytes *bytes, GError **error)
 {
-	struct call call = {.store = store, .counter = &store->puts, .error = error};
+	struct ck_call call = {.store = store, .counter = &store->puts, .error = error};
 
 	return send_object(&call, store->backend->ops->put, name, bytes);
 }
@@ -241,7 +165,7 @@ static bool holds_our_bytes(ck_store *store, const char *name, GBytes *ours, GEr
 {
 	g_autoptr(GBytes) previous = NULL;
 
-	for (unsigned reads = 0; reads < 16; reads++) {
+	for (unsigned reads = 0; reads < CK_MOST_READINGS; reads++) {
 		g_autoptr(GError) failure = NULL;
 		g_autoptr(GBytes) stored =
 			get(store, name, 0, g_bytes_get_size(ours) + 1, 0, &failure);
@@ -266,7 +190,7 @@ static bool holds_our_bytes(ck_store *store, const char *name, GBytes *ours, GEr
 bool ck_store_create(ck_store *store, const char *name, GBytes *bytes, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
-	struct call call = {.store = store, .counter = &store->puts, .error = &failure};
+	struct ck_call call = {.store = store, .counter = &store->puts, .error = &failure};
 
 	if (send_object(&call, store->backend->ops->create, name, bytes))
 		return true;
@@ -275,77 +199,11 @@ bool ck_store_create(ck_store *store, const char *name, GBytes *bytes, GError **
 	return ck_fail_with(error, failure);
 }
 
-static bool read_page(ck_store *store, const char *folder, const char *cursor, ck_page *page,
-		      GError **error)
-{
-	struct call call = {.store = store, .counter = &store->lists, .error = error};
-
-	while (attempt(&call)) {
-		ck_page_clear(page);
-		ck_page_init(page);
-		if (store->backend->ops->list(store->backend, folder, cursor, page, &call.failure))
-			return true;
-	}
-	return false;
-}
-
-/* Adds every page of one folder to `all`. Each page has its own retries. */
-static bool read_folder(ck_store *store, const char *folder, ck_page *all, GError **error)
-{
-	g_autoptr(GHashTable) cursors =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	char *cursor = NULL;
-
-	do {
-		g_auto(ck_page) page = {0};
-
-		if (!read_page(store, folder, cursor, &page, error))
-			return false;
-		g_ptr_array_extend_and_steal(all->objects, g_steal_pointer(&page.objects));
-		g_ptr_array_extend_and_steal(all->folders, g_steal_pointer(&page.folders));
-		cursor = g_steal_pointer(&page.next);
-		if (cursor && !g_hash_table_add(cursors, cursor))
-			return ck_fail(error, EIO, "%s: the listing of '%s' goes round in circles",
-				       store->backend->location, folder);
-	} while (cursor);
-	return true;
-}
-
-static int compare_objects(const void *a, const void *b)
-{
-	return strcmp((*(struct ck_object *const *)a)->name, (*(struct ck_object *const *)b)->name);
-}
-
-/* Either the objects beneath `folder`, or the temporary files there. */
-static GPtrArray *list(ck_store *store, const char *folder, bool temporary, GError **error)
-{
-	g_auto(ck_page) all = {0};
-
-	ck_page_init(&all);
-	g_ptr_array_add(all.folders, g_strdup(folder));
-	for (unsigned i = 0; i < all.folders->len; i++)
-		if (!read_folder(store, all.folders->pdata[i], &all, error))
-			return NULL;
-	for (unsigned i = all.objects->len; i-- > 0;) {
-		const struct ck_object *object = all.objects->pdata[i];
-
-		if (ck_name_is_temporary(object->name) != temporary)
-			g_ptr_array_remove_index_fast(all.objects, i);
-	}
-	g_ptr_array_sort(all.objects, compare_objects);
-	return g_steal_pointer(&all.objects);
-}
-
-GPtrArray *ck_store_list(ck_store *store, const char *folder, GError **error)
-{
-	return list(store, folder, false, error);
-}
-
 static bool delete_batch(ck_store *store, const char *const *names, size_t count, GError **error)
 {
-	struct call call = {.store = store, .counter = &store->deletes, .error = error};
+	struct ck_call call = {.store = store, .counter = &store->deletes, .error = error};
 
-	while (attempt(&call))
+	while (ck_call_attempt(&call))
 		if (store->backend->ops->delete (store->backend, names, count, &call.failure))
 			return true;
 	return false;
@@ -353,17 +211,19 @@ static bool delete_batch(ck_store *store, const char *const *names, size_t count
 
 bool ck_store_delete(ck_store *store, const char *const *names, size_t count, GError **error)
 {
-	for (size_t done = 0; done < count; done += CK_DELETE_BATCH)
-		if (!delete_batch(store, names + done, MIN(count - done, CK_DELETE_BATCH), error))
+	size_t batch = store->backend->ops->deletes_singly ? 1 : CK_DELETE_BATCH;
+
+	for (size_t done = 0; done < count; done += batch)
+		if (!delete_batch(store, names + done, MIN(count - done, batch), error))
 			return false;
 	return true;
 }
 
 static bool make_place(ck_store *store, GError **error)
 {
-	struct call call = {.store = store, .error = error};
+	struct ck_call call = {.store = store, .error = error};
 
-	while (attempt(&call))
+	while (ck_call_attempt(&call))
 		if (store->backend->ops->prepare(store->backend, &call.failure))
 			return true;
 	return false;
@@ -403,23 +263,4 @@ bool ck_store_prepare(ck_store *store, GError **error)
 	if (ck_error_is(failure, ENOTSUP))
 		delete_batch(store, (const char *[]){name}, 1, NULL);
 	return ck_fail_with(error, failure);
-}
-
-bool ck_store_sweep(ck_store *store, int64_t age, GError **error)
-{
-	if (!store->backend->ops->needs_sweep)
-		return true;
-
-	g_autoptr(GPtrArray) files = list(store, "", true, error);
-	g_autoptr(GPtrArray) names = g_ptr_array_new();
-	if (!files)
-		return false;
-
-	for (unsigned i = 0; i < files->len; i++) {
-		const struct ck_object *file = files->pdata[i];
-
-		if (file->modified < ck_clock_wall() - age)
-			g_ptr_array_add(names, file->name);
-	}
-	return ck_store_delete(store, (const char *const *)names->pdata, names->len, error);
 }

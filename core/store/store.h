@@ -16,6 +16,18 @@ struct ck_store_options {
 	int64_t retry_time;	 /* nanoseconds for which one call is retried; 0 tries once */
 	uint64_t upload_limit;	 /* bytes a second; 0 is no limit */
 	uint64_t download_limit; /* the same */
+
+	/* For S3 and HDFS. Zero gives the default. The store keeps copies of the strings. */
+	int64_t stall_time;	   /* nanoseconds without progress that end an attempt */
+	const char *ca_bundle;	   /* trusted instead of the system's certificates */
+	const char *s3_profile;	   /* beats AWS_PROFILE, and keys in the environment */
+	const char *s3_addressing; /* "auto", "path" or "virtual" */
+	const char *s3_sse;	   /* "AES256", "aws:kms" or "aws:kms:dsse" */
+	const char *s3_kms_key;
+	const char *s3_storage_class; /* of what is put; commits are small, and keep the default */
+	bool s3_instance_role;
+	const char *hdfs_user;
+	const char *hdfs_token_file; /* holds a delegation token in its URL form */
 };
 
 struct ck_store_counters {
