@@ -41,6 +41,12 @@
       <artifactId>hadoop-hdfs-httpfs</artifactId>
       <version>${hadoop}</version>
     </dependency>
+    <!-- Avro would bring an older one than Hadoop needs. -->
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+      <version>2.12.7</version>
+    </dependency>
     <dependency>
       <groupId>org.apache.kerby</groupId>
       <artifactId>kerb-simplekdc</artifactId>

@@ -1,4 +1,5 @@
 unit_tests = [
+  'store',
   'cache',
   'chunker',
   'codec',
