@@ -42,7 +42,7 @@ check_shell() {
 
 check_python() {
 	local ruff
-	ruff=$(deps_conda ruff ruff)/bin/ruff && "$ruff" check -q && "$ruff" format -q --diff || return
+	ruff=$(deps_conda ruff ruff=0.16)/bin/ruff && "$ruff" check -q && "$ruff" format -q --diff || return
 	[[ -z $(find core fs tools -name '*.py') ]] || { deps_apt mypy && mypy --strict tools; }
 }
 

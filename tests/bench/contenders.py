@@ -106,7 +106,7 @@ class Ckptfs(Contender):
         key = self.host.home / "key"
         key.touch(0o600)
         key.write_text(PASSWORD * 8)
-        return {"CKPTFS_KEY_FILE": str(key)}
+        return {"CKPTFS_KEY_FILE": str(key), "CKPTFS_TO_KEY_FILE": str(key)}
 
     def run(self, *args):
         if self.sample is None or self.setup.store == "minio":  # which counts for everyone alike

@@ -62,7 +62,7 @@ class Session(contextlib.ExitStack):
     def store(self, kind):
         if kind not in self._stores:
             state = self.scratch / kind
-            state.mkdir()
+            state.mkdir(exist_ok=True)
             os.environ["MINIO_PROMETHEUS_AUTH_TYPE"] = "public"
             local = {"CKPTFS_REPO": str(state)}
             variables = local if kind == "directory" else self.enter_context(server(kind, state))
