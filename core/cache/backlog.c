@@ -1,7 +1,7 @@
 #include "core/cache/backlog.h"
 
+#include "core/cache/quota.h"
 #include "core/cache/run.h"
-#include "core/cache/space.h"
 #include "core/util/clock.h"
 #include "core/util/scope.h"
 
@@ -94,12 +94,12 @@ static bool write_runs(int fd, struct ck_cache_item *const *items, size_t count)
 	return true;
 }
 
-static bool write_home(struct ck_folder *folder, struct ck_cache_item *const *items, size_t count,
+static bool write_home(struct ck_layout *layout, struct ck_cache_item *const *items, size_t count,
 		       int64_t *growth, GError **error)
 {
 	struct stat before, after;
 	CK_AUTO_FD int fd =
-		ck_folder_open_home(folder, items[0]->place.home, O_WRONLY | O_CREAT, &before);
+		ck_layout_open_home(layout, items[0]->place.home, O_WRONLY | O_CREAT, &before);
 	bool written =
 		(fd >= 0 && write_runs(fd, items, count)) || ck_fail_errno(error, "cannot write");
 
@@ -108,12 +108,12 @@ static bool write_home(struct ck_folder *folder, struct ck_cache_item *const *it
 	return written;
 }
 
-static bool write_batch(struct ck_folder *folder, struct batch *batch, GError **error)
+static bool write_batch(struct ck_layout *layout, struct batch *batch, GError **error)
 {
 	uint64_t claimed = batch->size;
 
 	/* Prepared each time, because anyone may delete the directory at any moment. */
-	if (!ck_folder_prepare(folder, error) || !ck_space_claim(folder, &claimed, error))
+	if (!ck_layout_prepare(layout, error) || !ck_quota_claim(layout, &claimed, error))
 		return false;
 
 	g_autofree struct ck_cache_item **items = g_new(struct ck_cache_item *, batch->count);
@@ -129,10 +129,10 @@ static bool write_batch(struct ck_folder *folder, struct batch *batch, GError **
 	int64_t growth = 0;
 	bool written = true;
 	for (size_t done = 0, same; written && done < count; done += same) {
-		same = ck_items_in_home(items + done, count - done);
-		written = write_home(folder, items + done, same, &growth, error);
+		same = ck_items_together(items + done, count - done, CK_HOME_SIZE);
+		written = write_home(layout, items + done, same, &growth, error);
 	}
-	return ck_space_adjust(folder, growth - (int64_t)claimed, written ? error : NULL) &&
+	return ck_quota_adjust(layout, growth - (int64_t)claimed, written ? error : NULL) &&
 	       written;
 }
 
@@ -166,7 +166,7 @@ static bool drain(void *task, GError **unused)
 	while (next_batch(backlog)) {
 		g_autoptr(GError) error = NULL;
 		if (ck_disk_is_usable(backlog->disk) &&
-		    !write_batch(ck_disk_folder(backlog->disk), backlog->draining, &error))
+		    !write_batch(ck_disk_layout(backlog->disk), backlog->draining, &error))
 			ck_disk_report(backlog->disk, error);
 	}
 	return true;
@@ -233,7 +233,7 @@ void ck_backlog_find(ck_backlog *backlog, struct ck_cache_item *const *items, si
 	}
 }
 
-bool ck_backlog_flush(ck_backlog *backlog)
+void ck_backlog_flush(ck_backlog *backlog)
 {
 	CK_LOCK(&backlog->lock);
 	uint64_t goal = backlog->batches_written + (backlog->draining->count > 0) +
@@ -241,7 +241,6 @@ bool ck_backlog_flush(ck_backlog *backlog)
 
 	while (backlog->batches_written < goal) {
 		if (!ck_disk_is_usable(backlog->disk) || !await_drain(backlog))
-			return false;
+			return;
 	}
-	return true;
 }

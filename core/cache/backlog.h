@@ -18,5 +18,5 @@ void ck_backlog_add(ck_backlog *backlog, struct ck_cache_item *const *items, siz
 /* Sets `found` on the items that are still here, and fills them if asked to. */
 void ck_backlog_find(ck_backlog *backlog, struct ck_cache_item *const *items, size_t count,
 		     bool fill);
-/* Waits until what was added so far is written. False if the disk does not keep up. */
-bool ck_backlog_flush(ck_backlog *backlog);
+/* Waits until what was added so far is written. Gives up if the disk does not keep up. */
+void ck_backlog_flush(ck_backlog *backlog);

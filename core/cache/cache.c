@@ -9,6 +9,9 @@
 /* A disk with less than this is a last resort for state, and no place for a scratch file. */
 #define CRAMPED (16 * CK_MIB)
 
+/* Whole homes would share out a checkpoint of a gigabyte too unevenly to use every disk in full. */
+#define STRIPE CK_MIB
+
 /* One cache directory. */
 struct member {
 	uint64_t name_hash;
@@ -44,8 +47,6 @@ static void add_member(ck_cache *cache, const char *name, const char *repository
 	member->name_hash = name_hash;
 	member->disk = ck_disk_new(directory, repository, patient);
 	member->backlog = ck_backlog_new(member->disk);
-	member->handles = ck_handles_new(member->disk);
-	member->prefetcher = ck_prefetcher_new(member->disk, member->handles);
 }
 
 ck_cache *ck_cache_open(const struct ck_cache_options *options, const char *repository)
@@ -56,8 +57,11 @@ ck_cache *ck_cache_open(const struct ck_cache_options *options, const char *repo
 	for (size_t i = 0; i < count; i++)
 		add_member(cache, options->directories[i], repository, options->patient);
 	for (size_t i = 0; i < cache->count; i++) {
-		if (ck_disk_settle(cache->members[i].disk) && options->size)
-			ck_chore_set_limit(cache->members[i].disk, options->size);
+		struct member *member = &cache->members[i];
+		member->handles = ck_handles_new(member->disk, cache->count > 1);
+		member->prefetcher = ck_prefetcher_new(member->disk, member->handles);
+		if (ck_disk_settle(member->disk) && options->size)
+			ck_chore_set_limit(member->disk, options->size);
 	}
 	return cache;
 }
@@ -87,16 +91,16 @@ size_t ck_cache_disk_count(const ck_cache *cache)
 	return cache->count;
 }
 
-/* Rendezvous hashing: a directory that comes or goes moves no home between the others. */
-size_t ck_cache_disk_of(const ck_cache *cache, uint64_t home)
+/* Rendezvous hashing: a directory that comes or goes moves no stripe between the others. */
+size_t ck_cache_disk_of(const ck_cache *cache, const struct ck_place *place)
 {
 	uint64_t best_score = 0;
 	size_t best = 0;
 
 	for (size_t i = 0; i < cache->count; i++) {
-		uint64_t pair[] = {cache->members[i].name_hash, home};
+		uint64_t key[] = {cache->members[i].name_hash, place->home, place->offset / STRIPE};
 		uint64_t usable = ck_disk_is_usable(cache->members[i].disk);
-		uint64_t score = usable << 63 | ck_checksum(pair, sizeof(pair)) >> 1;
+		uint64_t score = usable << 63 | ck_checksum(key, sizeof(key)) >> 1;
 		if (score > best_score) {
 			best_score = score;
 			best = i;
@@ -169,8 +173,8 @@ static void access_items(ck_cache *cache, enum access access, struct ck_cache_it
 	count = keep_missing(sorted, count);
 	ck_items_sort(sorted, count);
 	for (size_t done = 0, same; done < count; done += same) {
-		size_t disk = ck_cache_disk_of(cache, sorted[done]->place.home);
-		same = ck_items_in_home(sorted + done, count - done);
+		size_t disk = ck_cache_disk_of(cache, &sorted[done]->place);
+		same = ck_items_together(sorted + done, count - done, STRIPE);
 		access_home(&cache->members[disk], access, sorted + done, same);
 	}
 }
@@ -190,15 +194,21 @@ void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t c
 	access_items(cache, WRITE, (struct ck_cache_item *)items, count);
 }
 
+void ck_cache_flush(ck_cache *cache)
+{
+	for (size_t i = 0; i < cache->count; i++)
+		ck_backlog_flush(cache->members[i].backlog);
+}
+
 void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count)
 {
 	for (size_t i = 0; cache->count && i < count; i++) {
-		size_t disk = ck_cache_disk_of(cache, places[i].home);
+		size_t disk = ck_cache_disk_of(cache, &places[i]);
 		ck_prefetcher_add(cache->members[disk].prefetcher, &places[i]);
 	}
 }
 
-/* Every disk gets the whole list, since it may take over the homes of another. */
+/* Every disk gets the whole list, since it may take over the share of another. */
 void ck_cache_favour(ck_cache *cache, const char *directory, const uint64_t *homes, size_t count)
 {
 	for (size_t i = 0; i < cache->count; i++)
@@ -210,27 +220,26 @@ bool ck_cache_clear(ck_cache *cache, uint64_t *freed, GError **error)
 	bool cleared = true;
 
 	*freed = 0;
-	for (size_t i = 0; i < cache->count; i++) {
-		ck_backlog_flush(cache->members[i].backlog);
+	ck_cache_flush(cache);
+	for (size_t i = 0; i < cache->count; i++)
 		cleared &= ck_chore_clear(cache->members[i].disk, freed, cleared ? error : NULL);
-	}
 	return cleared;
 }
 
 struct ck_cache_disk_status ck_cache_disk_status(ck_cache *cache, size_t disk)
 {
 	struct member *member = &cache->members[disk];
-	struct ck_space space = {0};
+	struct ck_quota quota = {0};
 
 	ck_backlog_flush(member->backlog);
-	bool healthy = ck_chore_measure(member->disk, &space);
+	bool healthy = ck_chore_measure(member->disk, &quota);
 	return (struct ck_cache_disk_status){
-		.directory = ck_disk_folder(member->disk)->directory,
+		.directory = ck_disk_layout(member->disk)->directory,
 		.healthy = healthy,
 		.problem = ck_disk_problem(member->disk),
-		.full = healthy && space.used + space.available <= space.reserve,
-		.used = space.used,
-		.limit = space.limit,
+		.full = healthy && quota.used + quota.available <= quota.reserve,
+		.used = quota.used,
+		.limit = quota.limit,
 		.hits = member->hits,
 		.misses = member->misses,
 		.hit_bytes = member->hit_bytes,
@@ -245,10 +254,10 @@ char **ck_cache_state_directories(ck_cache *cache)
 
 	for (size_t i = 0; i < cache->count; i++) {
 		ck_disk *disk = cache->members[i].disk;
-		struct ck_space space;
-		if (ck_chore_measure(disk, &space))
-			g_ptr_array_insert(paths, space.available < CRAMPED ? -1 : roomy++,
-					   ck_folder_state_path(ck_disk_folder(disk)));
+		struct ck_quota quota;
+		if (ck_chore_measure(disk, &quota))
+			g_ptr_array_insert(paths, quota.available < CRAMPED ? -1 : roomy++,
+					   ck_layout_state_path(ck_disk_layout(disk)));
 	}
 	g_ptr_array_add(paths, NULL);
 	return (char **)g_ptr_array_free(paths, false);
@@ -260,10 +269,10 @@ int ck_cache_open_scratch(ck_cache *cache, GError **error)
 	ck_disk *roomiest = NULL;
 
 	for (size_t i = 0; i < cache->count; i++) {
-		struct ck_space space;
-		if (ck_chore_free_reserve(cache->members[i].disk, &space) &&
-		    space.available > most) {
-			most = space.available;
+		struct ck_quota quota;
+		if (ck_chore_free_reserve(cache->members[i].disk, &quota) &&
+		    quota.available > most) {
+			most = quota.available;
 			roomiest = cache->members[i].disk;
 		}
 	}

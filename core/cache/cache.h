@@ -1,8 +1,9 @@
 /*
- * Plain chunks on local disks: one sparse file per home, on the directory that rendezvous hashing
- * picks. A hole, a torn write and a bad disk all fail the checksum and count as a miss, so there
- * is no database, reads take no lock, and processes share it. Thread-safe. Reads and writes never
- * fail and never stall on a sick disk: they miss, or are dropped.
+ * Plain chunks on local disks: one sparse file per home and directory, with rendezvous hashing to
+ * pick the directory for each stripe. A hole, a torn write and a bad disk all fail the checksum and
+ * count as a miss, so there is no database, reads take no lock, and processes share it.
+ * Thread-safe. Reads and writes never fail, and wait only briefly for a sick disk: they miss, or
+ * are dropped.
  */
 #pragma once
 #include "core/format/home.h"
@@ -41,16 +42,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_cache, ck_cache_free)
 
 /* Fills and verifies the items that it has, and sets `found`. Neighbours share one system call. */
 void ck_cache_read(ck_cache *cache, struct ck_cache_item *items, size_t count);
-/*
- * Says that these places will be read soon, and returns at once. A reader that names places a few
- * homes ahead of itself keeps every disk busy. Only their home, offset and size matter.
- */
+/* Says that these chunks will be read soon, and returns at once. It keeps every disk busy. */
 void ck_cache_prefetch(ck_cache *cache, const struct ck_place *places, size_t count);
 /*
  * Stores the items whose `found` is false. Once it returns, this cache's reads find them; other
  * processes do a few milliseconds later, and at the latest after ck_cache_free.
  */
 void ck_cache_write(ck_cache *cache, const struct ck_cache_item *items, size_t count);
+/* Waits until earlier writes are in their files, or dropped for lack of room. */
+void ck_cache_flush(ck_cache *cache);
 /* Sets `found` on the items that were written. It reads them only in doubt, so may miss damage. */
 void ck_cache_probe(ck_cache *cache, struct ck_cache_item *items, size_t count);
 
@@ -63,7 +63,7 @@ void ck_cache_favour(ck_cache *cache, const char *directory, const uint64_t *hom
 bool ck_cache_clear(ck_cache *cache, uint64_t *freed, GError **error);
 
 size_t ck_cache_disk_count(const ck_cache *cache);
-size_t ck_cache_disk_of(const ck_cache *cache, uint64_t home);
+size_t ck_cache_disk_of(const ck_cache *cache, const struct ck_place *place);
 struct ck_cache_disk_status ck_cache_disk_status(ck_cache *cache, size_t disk);
 
 /*

@@ -6,8 +6,8 @@
 
 /* The arguments and results of any chore. */
 struct chore {
-	struct ck_folder *folder;
-	struct ck_space space;
+	struct ck_layout *layout;
+	struct ck_quota quota;
 	uint64_t freed;
 	char *name;
 	GBytes *homes;
@@ -20,7 +20,7 @@ static chore *new_chore(ck_disk *disk)
 {
 	chore *task = g_new(chore, 1);
 
-	*task = (chore){.folder = ck_disk_folder(disk), .fd = -1};
+	*task = (chore){.layout = ck_disk_layout(disk), .fd = -1};
 	return task;
 }
 
@@ -48,14 +48,14 @@ static bool set_limit(void *data, GError **error)
 {
 	chore *task = data;
 
-	return ck_space_set_limit(task->folder, task->space.limit, error);
+	return ck_quota_set_limit(task->layout, task->quota.limit, error);
 }
 
 void ck_chore_set_limit(ck_disk *disk, uint64_t limit)
 {
 	g_autoptr(chore) task = new_chore(disk);
 
-	task->space.limit = limit;
+	task->quota.limit = limit;
 	perform(disk, set_limit, &task, NULL);
 }
 
@@ -63,8 +63,8 @@ static bool favour(void *data, GError **error)
 {
 	chore *task = data;
 
-	return ck_folder_prepare(task->folder, error) &&
-	       ck_folder_favour(task->folder, task->name, task->homes, error);
+	return ck_layout_prepare(task->layout, error) &&
+	       ck_layout_favour(task->layout, task->name, task->homes, error);
 }
 
 void ck_chore_favour(ck_disk *disk, const char *name, const uint64_t *homes, size_t count)
@@ -80,9 +80,9 @@ static bool clear(void *data, GError **error)
 {
 	chore *task = data;
 
-	return ck_folder_prepare(task->folder, error) &&
-	       ck_folder_clear(task->folder, &task->freed, error) &&
-	       ck_space_recount(task->folder, error);
+	return ck_layout_prepare(task->layout, error) &&
+	       ck_layout_clear(task->layout, &task->freed, error) &&
+	       ck_quota_recount(task->layout, error);
 }
 
 bool ck_chore_clear(ck_disk *disk, uint64_t *freed, GError **error)
@@ -91,7 +91,7 @@ bool ck_chore_clear(ck_disk *disk, uint64_t *freed, GError **error)
 
 	if (!perform(disk, clear, &task, error))
 		return ck_fail_within(error,
-				      "cache directory %s: ", ck_disk_folder(disk)->directory);
+				      "cache directory %s: ", ck_disk_layout(disk)->directory);
 	*freed += task->freed;
 	return true;
 }
@@ -100,8 +100,8 @@ static bool measure(void *data, GError **error)
 {
 	chore *task = data;
 
-	return ck_folder_prepare(task->folder, error) &&
-	       ck_space_measure(task->folder, &task->space, error);
+	return ck_layout_prepare(task->layout, error) &&
+	       ck_quota_measure(task->layout, &task->quota, error);
 }
 
 static bool free_reserve(void *data, GError **error)
@@ -110,29 +110,29 @@ static bool free_reserve(void *data, GError **error)
 
 	if (!measure(task, error))
 		return false;
-	if (task->space.available >= task->space.reserve || !task->space.used)
+	if (task->quota.available >= task->quota.reserve || !task->quota.used)
 		return true;
-	return ck_space_claim(task->folder, &(uint64_t){0}, error) && measure(task, error);
+	return ck_quota_claim(task->layout, &(uint64_t){0}, error) && measure(task, error);
 }
 
-static bool perform_for_space(ck_disk *disk, ck_task_fn *run, struct ck_space *space)
+static bool perform_for_quota(ck_disk *disk, ck_task_fn *run, struct ck_quota *quota)
 {
 	g_autoptr(chore) task = new_chore(disk);
 
 	if (!perform(disk, run, &task, NULL))
 		return false;
-	*space = task->space;
+	*quota = task->quota;
 	return true;
 }
 
-bool ck_chore_measure(ck_disk *disk, struct ck_space *space)
+bool ck_chore_measure(ck_disk *disk, struct ck_quota *quota)
 {
-	return perform_for_space(disk, measure, space);
+	return perform_for_quota(disk, measure, quota);
 }
 
-bool ck_chore_free_reserve(ck_disk *disk, struct ck_space *space)
+bool ck_chore_free_reserve(ck_disk *disk, struct ck_quota *quota)
 {
-	return perform_for_space(disk, free_reserve, space);
+	return perform_for_quota(disk, free_reserve, quota);
 }
 
 int ck_open_unnamed(const char *directory, GError **error)
@@ -150,7 +150,7 @@ static bool open_scratch(void *data, GError **error)
 {
 	chore *task = data;
 
-	task->fd = ck_open_unnamed(task->folder->root, error);
+	task->fd = ck_open_unnamed(task->layout->root, error);
 	return task->fd >= 0;
 }
 

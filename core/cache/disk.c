@@ -17,7 +17,7 @@
 #define LONGEST_REST (30 * CK_SECOND)
 
 struct ck_disk {
-	struct ck_folder folder;
+	struct ck_layout layout;
 	bool patient;
 	ck_pool *pool;
 	ck_group *group;
@@ -61,7 +61,7 @@ static void start_rest(ck_disk *disk, const char *problem)
 	if (disk->problem && !disk->reviving)
 		return;
 	if (!relapsed && !disk->problem)
-		g_warning("cache directory %s is not in use: %s", disk->folder.directory, problem);
+		g_warning("cache directory %s is not in use: %s", disk->layout.directory, problem);
 	disk->usable = false;
 	disk->problem = g_intern_string(problem);
 	disk->rest = relapsed ? MIN(2 * disk->rest, LONGEST_REST) : FIRST_REST;
@@ -150,10 +150,10 @@ void ck_disk_post(ck_disk *disk, ck_task_fn *run, void *task)
 
 bool ck_disk_wait(ck_disk *disk, pthread_cond_t *condition, pthread_mutex_t *mutex)
 {
-	unsigned progress = disk->folder.progress;
+	unsigned progress = disk->layout.progress;
 
 	return ck_clock_wait(condition, mutex, disk->patient ? LONG_PATIENCE : PATIENCE) ||
-	       progress != disk->folder.progress;
+	       progress != disk->layout.progress;
 }
 
 /* Needs the lock. */
@@ -166,7 +166,7 @@ static void give_up(ck_disk *disk)
 static bool await_job(ck_disk *disk, struct job *job)
 {
 	int64_t start = ck_clock_steady();
-	unsigned progress = disk->folder.progress;
+	unsigned progress = disk->layout.progress;
 
 	CK_LOCK(&disk->lock);
 	while (job->state != ENDED && ck_disk_wait(disk, &job->ended, &disk->lock))
@@ -177,7 +177,7 @@ static bool await_job(ck_disk *disk, struct job *job)
 		give_up(disk);
 		return false;
 	}
-	if (ck_clock_steady() - start > SLOW && progress == disk->folder.progress)
+	if (ck_clock_steady() - start > SLOW && progress == disk->layout.progress)
 		strike(disk, "its disk is too slow");
 	return true;
 }
@@ -205,7 +205,7 @@ static bool revive(void *data, GError **unused)
 {
 	ck_disk *disk = data;
 	g_autoptr(GError) error = NULL;
-	bool prepared = ck_folder_prepare(&disk->folder, &error);
+	bool prepared = ck_layout_prepare(&disk->layout, &error);
 
 	CK_LOCK(&disk->lock);
 	if (prepared) {
@@ -241,7 +241,7 @@ ck_disk *ck_disk_new(const char *directory, const char *repository, bool patient
 {
 	ck_disk *disk = g_new0(ck_disk, 1);
 
-	ck_folder_init(&disk->folder, directory, repository);
+	ck_layout_init(&disk->layout, directory, repository);
 	disk->patient = patient;
 	disk->pool = ck_pool_new(THREADS);
 	disk->group = ck_group_new(disk->pool, UINT_MAX);
@@ -268,13 +268,13 @@ void ck_disk_free(ck_disk *disk)
 {
 	ck_group_free(disk->group);
 	ck_pool_free(disk->pool);
-	ck_folder_destroy(&disk->folder);
+	ck_layout_destroy(&disk->layout);
 	g_free(disk);
 }
 
-struct ck_folder *ck_disk_folder(ck_disk *disk)
+struct ck_layout *ck_disk_layout(ck_disk *disk)
 {
-	return &disk->folder;
+	return &disk->layout;
 }
 
 unsigned ck_disk_generation(const ck_disk *disk)

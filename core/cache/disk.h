@@ -4,7 +4,7 @@
  * rests, for longer each time, and is then tried again. Thread-safe.
  */
 #pragma once
-#include "core/cache/folder.h"
+#include "core/cache/layout.h"
 #include "core/util/pool.h"
 
 #include <pthread.h>
@@ -18,7 +18,7 @@ ck_disk *ck_disk_new(const char *directory, const char *repository, bool patient
 bool ck_disk_settle(ck_disk *disk);
 void ck_disk_free(ck_disk *disk);
 
-struct ck_folder *ck_disk_folder(ck_disk *disk);
+struct ck_layout *ck_disk_layout(ck_disk *disk);
 /* Never blocks. Starts another try if a rest is over. */
 bool ck_disk_is_usable(ck_disk *disk);
 /* Changes whenever the disk comes back, perhaps as another filesystem. */

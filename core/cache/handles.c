@@ -26,15 +26,17 @@ struct entry {
 
 struct ck_handles {
 	ck_disk *disk;
+	bool striped;
 	pthread_mutex_t lock;
 	GQueue entries; /* guarded by the lock; the last used first */
 };
 
-ck_handles *ck_handles_new(ck_disk *disk)
+ck_handles *ck_handles_new(ck_disk *disk, bool striped)
 {
 	ck_handles *handles = g_new0(ck_handles, 1);
 
 	handles->disk = disk;
+	handles->striped = striped;
 	pthread_mutex_init(&handles->lock, NULL);
 	return handles;
 }
@@ -84,11 +86,14 @@ static bool open_entry(void *task, GError **error)
 	struct stat status;
 
 	handle->fd =
-		ck_folder_open_home(ck_disk_folder(entry->disk), entry->home, O_RDONLY, &status);
+		ck_layout_open_home(ck_disk_layout(entry->disk), entry->home, O_RDONLY, &status);
 	if (handle->fd < 0)
 		return errno == ENOENT || ck_fail_errno(error, "cannot open a file");
 	handle->in_memory =
 		fstatfs(handle->fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
+	/* The kernel's read-ahead would fill memory with the holes between the stripes. */
+	if (handle->striped)
+		posix_fadvise(handle->fd, 0, 0, POSIX_FADV_RANDOM);
 	handle->block_size = status.st_blksize;
 	entry->size_on_disk = ck_size_on_disk(&status);
 	entry->reused = status.st_mode & CK_HOME_REUSED;
@@ -140,6 +145,7 @@ static struct ck_handle *reopen(ck_handles *handles, uint64_t home)
 	*entry = (struct entry){
 		.handle.fd = -1,
 		.disk = handles->disk,
+		.handle.striped = handles->striped,
 		.home = home,
 		.generation = ck_disk_generation(handles->disk),
 		.opened_at = ck_clock_steady(),

@@ -5,19 +5,21 @@
 
 typedef struct ck_handles ck_handles;
 
-struct ck_extent {
+struct ck_data_range {
 	off_t start, end;
 };
 
 struct ck_handle {
 	int fd;
 	bool in_memory; /* on a filesystem that never waits for a disk */
+	bool striped;
 	size_t block_size;
-	/* The struct ck_extent that hold data, once somebody has asked. Owned by the handle. */
+	/* The struct ck_data_range that hold data, once somebody has asked. Owned by the handle. */
 	GArray *_Atomic extents;
 };
 
-ck_handles *ck_handles_new(ck_disk *disk);
+/* `striped` says that other disks hold parts of each home. */
+ck_handles *ck_handles_new(ck_disk *disk, bool striped);
 /* The disk must have settled. */
 void ck_handles_free(ck_handles *handles);
 

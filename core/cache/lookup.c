@@ -91,8 +91,8 @@ void ck_lookup_read(ck_disk *disk, ck_handles *handles, struct ck_cache_item *co
 static bool map_extents(void *task, GError **error)
 {
 	struct ck_handle *handle = task;
-	GArray *extents = g_array_new(false, false, sizeof(struct ck_extent));
-	struct ck_extent extent = {0};
+	GArray *extents = g_array_new(false, false, sizeof(struct ck_data_range));
+	struct ck_data_range extent = {0};
 	uint64_t total = 0;
 	struct stat status;
 
@@ -112,7 +112,7 @@ static bool map_extents(void *task, GError **error)
 
 static int compare_with_extent(const void *item, const void *member)
 {
-	const struct ck_extent *extent = member;
+	const struct ck_data_range *extent = member;
 
 	if (((const struct ck_cache_item *)item)->place.offset < extent->start)
 		return -1;
@@ -136,8 +136,8 @@ static bool is_surely_written(ck_disk *disk, struct ck_handle *handle,
 	}
 
 	GArray *extents = handle->extents;
-	return extents->len && bsearch(item, extents->data, extents->len, sizeof(struct ck_extent),
-				       compare_with_extent);
+	return extents->len && bsearch(item, extents->data, extents->len,
+				       sizeof(struct ck_data_range), compare_with_extent);
 }
 
 static bool verify(ck_disk *disk, struct ck_handle *handle, off_t file_size,

@@ -3,10 +3,10 @@ core_sources += files(
   'cache.c',
   'chores.c',
   'disk.c',
-  'folder.c',
   'handles.c',
+  'layout.c',
   'lookup.c',
   'prefetch.c',
+  'quota.c',
   'run.c',
-  'space.c',
 )

@@ -50,16 +50,21 @@ static struct stretch *next_stretch(ck_prefetcher *prefetcher)
 }
 
 /*
- * Sending to /dev/null loads the pages without copying them. Unlike fadvise it waits for them, so
- * hints cannot pile up in the device's queue, ahead of the reads that somebody is waiting for.
+ * Sending to /dev/null waits for the pages without copying them, so hints cannot pile up in the
+ * device's queue, ahead of the reads that somebody is waiting for. Where the kernel's read-ahead is
+ * off, the advice keeps the requests large.
  */
 static void load(ck_prefetcher *prefetcher, struct stretch *stretch, int sink)
 {
 	off_t size;
 	g_autoptr(ck_handle) handle = ck_handles_get(prefetcher->handles, stretch->home, &size);
 
-	if (handle && !handle->in_memory)
-		sendfile(sink, handle->fd, &stretch->start, stretch->end - stretch->start);
+	if (!handle || handle->in_memory)
+		return;
+	if (handle->striped)
+		posix_fadvise(handle->fd, stretch->start, stretch->end - stretch->start,
+			      POSIX_FADV_WILLNEED);
+	sendfile(sink, handle->fd, &stretch->start, stretch->end - stretch->start);
 }
 
 static bool work(void *task, GError **error)
@@ -85,12 +90,8 @@ void ck_prefetcher_add(ck_prefetcher *prefetcher, const struct ck_place *place)
 		last->end = stretch.end;
 		return;
 	}
-	for (; stretch.start < stretch.end && prefetcher->stretches.length < MOST_QUEUED;
-	     stretch.start += STRETCH_SIZE) {
-		struct stretch *part = g_memdup2(&stretch, sizeof(stretch));
-		part->end = MIN(stretch.end, stretch.start + (off_t)STRETCH_SIZE);
-		g_queue_push_tail(&prefetcher->stretches, part);
-	}
+	if (prefetcher->stretches.length < MOST_QUEUED)
+		g_queue_push_tail(&prefetcher->stretches, g_memdup2(&stretch, sizeof(stretch)));
 	if (!prefetcher->busy)
 		ck_disk_post(prefetcher->disk, work, prefetcher);
 	prefetcher->busy = true;

@@ -18,11 +18,12 @@ void ck_items_sort(struct ck_cache_item **items, size_t count)
 		qsort(items, count, sizeof(struct ck_cache_item *), by_place);
 }
 
-size_t ck_items_in_home(struct ck_cache_item *const *items, size_t count)
+size_t ck_items_together(struct ck_cache_item *const *items, size_t count, size_t part)
 {
 	size_t same = 1;
 
-	while (same < count && items[same]->place.home == items[0]->place.home)
+	while (same < count && items[same]->place.home == items[0]->place.home &&
+	       items[same]->place.offset / part == items[0]->place.offset / part)
 		same++;
 	return same;
 }

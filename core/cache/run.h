@@ -18,8 +18,8 @@ struct ck_run {
 
 /* Orders pointers to items by home and offset. */
 void ck_items_sort(struct ck_cache_item **items, size_t count);
-/* How many of the sorted items share the home of the first. */
-size_t ck_items_in_home(struct ck_cache_item *const *items, size_t count);
+/* How many of the sorted items start in the same `part` bytes of a home as the first. */
+size_t ck_items_together(struct ck_cache_item *const *items, size_t count, size_t part);
 /* Takes at least one of the sorted items, which share a home. */
 void ck_run_gather(struct ck_run *run, struct ck_cache_item *const *items, size_t count);
 

@@ -179,7 +179,7 @@ static bool measure_extent(const struct ck_extent *extent, void *context, GError
 					     false};
 		ck_cache_probe(data->cache, &item, 1);
 		if (item.found) {
-			measuring->local[ck_cache_disk_of(data->cache, item.place.home)] +=
+			measuring->local[ck_cache_disk_of(data->cache, &item.place)] +=
 				extent->size;
 			break;
 		}

@@ -130,7 +130,7 @@ static void check_outage(atomic_bool *fault)
 	size_t elsewhere = 0;
 
 	for (uint64_t number = 0; number < 24; number++)
-		elsewhere += ck_cache_disk_of(cache, number) * CHUNKS;
+		elsewhere += ck_cache_disk_of(cache, &(struct ck_place){.home = number}) * CHUNKS;
 	*fault = true;
 	g_assert_cmpuint(read_homes(cache, 0, 24), ==, elsewhere);
 	write_homes(cache, 100, 120);
@@ -196,7 +196,7 @@ static void test_probe_without_holes(void)
 
 	sparse->items[5].found = true;
 	ck_cache_write(cache, sparse->items, CHUNKS);
-	ck_cache_disk_status(cache, 0);
+	ck_cache_flush(cache);
 	ck_cache_probe(cache, sparse->items, CHUNKS);
 	for (size_t i = 0; i < CHUNKS; i++)
 		g_assert_cmpint(sparse->items[i].found, ==, i != 5);

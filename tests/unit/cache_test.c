@@ -67,13 +67,36 @@ static void test_placement(void)
 	size_t shares[4] = {0};
 
 	for (uint64_t number = 0; number < 8000; number++) {
-		size_t disk = ck_cache_disk_of(four, number);
+		struct ck_place place = {.home = number / 64, .offset = number % 64 * CK_MIB};
+		size_t disk = ck_cache_disk_of(four, &place);
 		shares[disk]++;
 		if (disk != 3)
-			g_assert_cmpuint(disk, ==, ck_cache_disk_of(three, number));
+			g_assert_cmpuint(disk, ==, ck_cache_disk_of(three, &place));
 	}
 	for (size_t disk = 0; disk < 4; disk++)
 		g_assert_cmpuint(shares[disk], >, 1700);
+}
+
+static void test_stripes(void)
+{
+	g_autoptr(home) large = make_home(1, 200000);
+	g_autoptr(ck_cache) writer = open_cache("a,b,c", 0);
+	g_autoptr(ck_cache) reader = open_cache("a,b,c", 0);
+	uint64_t used = 0;
+
+	for (size_t i = 0; i < CHUNKS; i++)
+		large->items[i].place.offset += i / 2 * 7 * CK_MIB + 900000;
+	ck_cache_write(writer, large->items, CHUNKS);
+	for (size_t disk = 0; disk < 3; disk++)
+		used += ck_cache_disk_status(writer, disk).used;
+	g_assert_cmpuint(used, <, CHUNKS * 220000);
+	for (int pass = 0; pass < 2; pass++) {
+		(pass ? ck_cache_read : ck_cache_probe)(reader, large->items, CHUNKS);
+		for (size_t i = 0; i < CHUNKS; i++)
+			g_assert_true(large->items[i].found);
+	}
+	for (size_t disk = 0; disk < 3; disk++)
+		g_assert_cmpuint(ck_cache_disk_status(reader, disk).hits, <, CHUNKS);
 }
 
 static void test_damage(void)
@@ -111,7 +134,7 @@ static void test_probe(void)
 			ck_cache_probe(cache, sparse->items, CHUNKS);
 			for (size_t i = 0; i < CHUNKS; i++)
 				g_assert_cmpint(sparse->items[i].found, ==, written[i]);
-			ck_cache_disk_status(cache, 0);
+			ck_cache_flush(cache);
 		}
 	}
 }
@@ -249,7 +272,7 @@ static void test_descriptors_are_bounded(void)
 			g_assert_cmpint(small->items[0].found, ==, pass);
 			ck_cache_write(cache, small->items, CHUNKS);
 		}
-		ck_cache_disk_status(cache, 0);
+		ck_cache_flush(cache);
 	}
 	g_assert_cmpuint(count_entries("/proc/self/fd"), <, before + 150);
 }
@@ -283,7 +306,7 @@ static void test_removal_in_mid_read(void)
 			g_usleep(20000);
 	}
 	write_homes(cache, 50, 51);
-	ck_cache_disk_status(cache, ck_cache_disk_of(cache, 50));
+	ck_cache_flush(cache);
 	g_assert_cmpuint(count_cached("a,b", 50, 51), ==, CHUNKS);
 }
 
@@ -293,6 +316,7 @@ int main(int argc, char **argv)
 	ADD_TEST(no_directories);
 	ADD_TEST(round_trip);
 	ADD_TEST(placement);
+	ADD_TEST(stripes);
 	ADD_TEST(damage);
 	ADD_TEST(probe);
 	ADD_TEST(limit_is_shared);

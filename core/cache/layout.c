@@ -1,4 +1,4 @@
-#include "core/cache/folder.h"
+#include "core/cache/layout.h"
 
 #include "core/format/checksum.h"
 #include "core/format/config.h"
@@ -17,20 +17,20 @@
 /* Without a limit, the last checkpoints of jobs that ended long ago would fill the cache. */
 #define FAVOUR_LIFETIME (30 * CK_DAY)
 
-void ck_folder_init(struct ck_folder *folder, const char *directory, const char *repository)
+void ck_layout_init(struct ck_layout *layout, const char *directory, const char *repository)
 {
-	*folder = (struct ck_folder){
+	*layout = (struct ck_layout){
 		.directory = g_strdup(directory),
 		.repository = g_strdup(repository),
 		.root = g_build_filename(directory, repository, NULL),
 	};
 }
 
-void ck_folder_destroy(struct ck_folder *folder)
+void ck_layout_destroy(struct ck_layout *layout)
 {
-	g_free(folder->directory);
-	g_free(folder->repository);
-	g_free(folder->root);
+	g_free(layout->directory);
+	g_free(layout->repository);
+	g_free(layout->root);
 }
 
 static bool is_own(const struct stat *status, mode_t type)
@@ -74,25 +74,27 @@ static bool make_private(const char *path, GError **error)
 	       ck_fail_errno(error, "cannot make %s private", path);
 }
 
-bool ck_folder_prepare(const struct ck_folder *folder, GError **error)
+bool ck_layout_prepare(const struct ck_layout *layout, GError **error)
 {
 	static const char *const parts[] = {"", HOMES, FAVOURED, STATE};
 
-	if (g_mkdir_with_parents(folder->directory, 0700) != 0)
+	/* Looks first, since even a needless mkdir waits while a filesystem is frozen. */
+	if (access(layout->directory, F_OK) != 0 &&
+	    g_mkdir_with_parents(layout->directory, 0700) != 0)
 		return ck_fail_errno(error, "cannot create it");
-	if (!check_control(folder->directory, error))
+	if (!check_control(layout->directory, error))
 		return false;
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-		g_autofree char *path = g_build_filename(folder->root, parts[i], NULL);
+		g_autofree char *path = g_build_filename(layout->root, parts[i], NULL);
 		if (!make_private(path, error))
 			return false;
 	}
 	return true;
 }
 
-char *ck_folder_state_path(const struct ck_folder *folder)
+char *ck_layout_state_path(const struct ck_layout *layout)
 {
-	return g_build_filename(folder->root, STATE, NULL);
+	return g_build_filename(layout->root, STATE, NULL);
 }
 
 static int open_own(const char *path, int flags, struct stat *status)
@@ -110,28 +112,28 @@ static char *numbered_path(const char *root, const char *part, uint64_t number)
 	return g_strdup_printf("%s/%s/%0*" PRIx64, root, part, NAME_DIGITS, number);
 }
 
-int ck_folder_open_home(const struct ck_folder *folder, uint64_t home, int flags,
+int ck_layout_open_home(const struct ck_layout *layout, uint64_t home, int flags,
 			struct stat *status)
 {
-	g_autofree char *path = numbered_path(folder->root, HOMES, home);
+	g_autofree char *path = numbered_path(layout->root, HOMES, home);
 
 	return open_own(path, flags, status);
 }
 
-int ck_folder_open_usage(const struct ck_folder *folder, int flags)
+int ck_layout_open_usage(const struct ck_layout *layout, int flags)
 {
-	g_autofree char *path = g_strdup_printf("%s/ckptfs-usage-%u", folder->directory, geteuid());
+	g_autofree char *path = g_strdup_printf("%s/ckptfs-usage-%u", layout->directory, geteuid());
 	struct stat status;
 
 	return open_own(path, flags, &status);
 }
 
 /* Written in place: a list that is torn, or read half way, only changes the order of eviction. */
-bool ck_folder_favour(const struct ck_folder *folder, const char *name, GBytes *homes,
+bool ck_layout_favour(const struct ck_layout *layout, const char *name, GBytes *homes,
 		      GError **error)
 {
 	g_autofree char *path =
-		numbered_path(folder->root, FAVOURED, ck_checksum(name, strlen(name)));
+		numbered_path(layout->root, FAVOURED, ck_checksum(name, strlen(name)));
 	size_t size;
 	const void *bytes = g_bytes_get_data(homes, &size);
 	struct stat status;
@@ -164,14 +166,14 @@ static GArray *new_file_list(void)
 }
 
 /* The one place that finds files to delete. It passes over all that the cache did not make. */
-static void list_files(struct ck_folder *folder, const char *root, const char *part, GArray *files)
+static void list_files(struct ck_layout *layout, const char *root, const char *part, GArray *files)
 {
 	g_autofree char *parent = g_build_filename(root, part, NULL);
 	struct stat status;
 	bool own = has_own(root, S_IFDIR, &status) && has_own(parent, S_IFDIR, &status);
 	g_autoptr(GDir) listing = own ? g_dir_open(parent, 0, NULL) : NULL;
 
-	for (const char *name; listing && (name = g_dir_read_name(listing)); folder->progress++) {
+	for (const char *name; listing && (name = g_dir_read_name(listing)); layout->progress++) {
 		g_autofree char *path = g_build_filename(parent, name, NULL);
 		if (!is_hex(name, NAME_DIGITS) || !has_own(path, S_IFREG, &status))
 			continue;
@@ -187,11 +189,11 @@ static void list_files(struct ck_folder *folder, const char *root, const char *p
 }
 
 /* Adds the paths of the favoured homes to a set. */
-static void read_favours(struct ck_folder *folder, const char *root, GHashTable *favoured)
+static void read_favours(struct ck_layout *layout, const char *root, GHashTable *favoured)
 {
 	g_autoptr(GArray) lists = new_file_list();
 
-	list_files(folder, root, FAVOURED, lists);
+	list_files(layout, root, FAVOURED, lists);
 	for (unsigned i = 0; i < lists->len; i++) {
 		const struct ck_home_file *list = &g_array_index(lists, struct ck_home_file, i);
 		g_autofree uint64_t *homes = NULL;
@@ -200,27 +202,27 @@ static void read_favours(struct ck_folder *folder, const char *root, GHashTable 
 		if (list->used_at < ck_clock_wall() - FAVOUR_LIFETIME)
 			unlink(list->path);
 		else if (g_file_get_contents(list->path, (char **)&homes, &size, NULL))
-			folder->progress++;
+			layout->progress++;
 		for (size_t j = 0; j < size / sizeof(*homes); j++)
 			g_hash_table_add(favoured, numbered_path(root, HOMES, homes[j]));
 	}
 }
 
-GArray *ck_folder_scan(struct ck_folder *folder)
+GArray *ck_layout_scan(struct ck_layout *layout)
 {
 	g_autoptr(GHashTable) favoured =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GDir) listing = g_dir_open(folder->directory, 0, NULL);
+	g_autoptr(GDir) listing = g_dir_open(layout->directory, 0, NULL);
 	GArray *files = new_file_list();
 
 	for (const char *name; listing && (name = g_dir_read_name(listing));) {
 		if (!is_hex(name, (size_t)2 * CK_REPO_ID_SIZE) &&
-		    !g_str_equal(name, folder->repository))
+		    !g_str_equal(name, layout->repository))
 			continue;
 
-		g_autofree char *root = g_build_filename(folder->directory, name, NULL);
-		list_files(folder, root, HOMES, files);
-		read_favours(folder, root, favoured);
+		g_autofree char *root = g_build_filename(layout->directory, name, NULL);
+		list_files(layout, root, HOMES, files);
+		read_favours(layout, root, favoured);
 	}
 	for (unsigned i = 0; i < files->len; i++) {
 		struct ck_home_file *file = &g_array_index(files, struct ck_home_file, i);
@@ -229,12 +231,12 @@ GArray *ck_folder_scan(struct ck_folder *folder)
 	return files;
 }
 
-bool ck_folder_evict(struct ck_folder *folder, const struct ck_home_file *file, GError **error)
+bool ck_layout_evict(struct ck_layout *layout, const struct ck_home_file *file, GError **error)
 {
 	struct stat status;
 	CK_AUTO_FD int fd = open_own(file->path, O_WRONLY, &status);
 
-	folder->progress++;
+	layout->progress++;
 	if (unlink(file->path) != 0)
 		return errno == ENOENT || ck_fail_errno(error, "cannot remove %s", file->path);
 	/* An idle process may keep the file open for days, and its space with it. */
@@ -242,14 +244,14 @@ bool ck_folder_evict(struct ck_folder *folder, const struct ck_home_file *file, 
 	       ck_fail_errno(error, "cannot empty %s", file->path);
 }
 
-bool ck_folder_clear(struct ck_folder *folder, uint64_t *freed, GError **error)
+bool ck_layout_clear(struct ck_layout *layout, uint64_t *freed, GError **error)
 {
 	g_autoptr(GArray) files = new_file_list();
 
-	list_files(folder, folder->root, HOMES, files);
+	list_files(layout, layout->root, HOMES, files);
 	for (unsigned i = 0; i < files->len; i++) {
 		const struct ck_home_file *file = &g_array_index(files, struct ck_home_file, i);
-		if (!ck_folder_evict(folder, file, error))
+		if (!ck_layout_evict(layout, file, error))
 			return false;
 		*freed += file->size;
 	}

@@ -15,7 +15,7 @@
 /* The mode bit that marks a home that was read again after it was filled. */
 #define CK_HOME_REUSED S_IXUSR
 
-struct ck_folder {
+struct ck_layout {
 	char *directory;
 	char *repository;
 	char *root; /* DIR/REPOSITORY */
@@ -30,26 +30,26 @@ struct ck_home_file {
 	bool reused, favoured;
 };
 
-void ck_folder_init(struct ck_folder *folder, const char *directory, const char *repository);
-void ck_folder_destroy(struct ck_folder *folder);
+void ck_layout_init(struct ck_layout *layout, const char *directory, const char *repository);
+void ck_layout_destroy(struct ck_layout *layout);
 
 /* Makes what is missing. EPERM if another user controls the directory. */
-bool ck_folder_prepare(const struct ck_folder *folder, GError **error);
-char *ck_folder_state_path(const struct ck_folder *folder);
+bool ck_layout_prepare(const struct ck_layout *layout, GError **error);
+char *ck_layout_state_path(const struct ck_layout *layout);
 
 /* These return -1, and set errno, for anything but a regular file of this user. */
-int ck_folder_open_home(const struct ck_folder *folder, uint64_t home, int flags,
+int ck_layout_open_home(const struct ck_layout *layout, uint64_t home, int flags,
 			struct stat *status);
-int ck_folder_open_usage(const struct ck_folder *folder, int flags);
+int ck_layout_open_usage(const struct ck_layout *layout, int flags);
 
 /* No homes removes the list. */
-bool ck_folder_favour(const struct ck_folder *folder, const char *name, GBytes *homes,
+bool ck_layout_favour(const struct ck_layout *layout, const char *name, GBytes *homes,
 		      GError **error);
 /* Lists the struct ck_home_file of every repository. */
-GArray *ck_folder_scan(struct ck_folder *folder);
-bool ck_folder_evict(struct ck_folder *folder, const struct ck_home_file *file, GError **error);
+GArray *ck_layout_scan(struct ck_layout *layout);
+bool ck_layout_evict(struct ck_layout *layout, const struct ck_home_file *file, GError **error);
 /* Removes this repository's homes, and adds their size to `freed`. */
-bool ck_folder_clear(struct ck_folder *folder, uint64_t *freed, GError **error);
+bool ck_layout_clear(struct ck_layout *layout, uint64_t *freed, GError **error);
 
 static inline uint64_t ck_size_on_disk(const struct stat *status)
 {

@@ -4,19 +4,19 @@
  * also corrects the total. Every call may block on the disk.
  */
 #pragma once
-#include "core/cache/folder.h"
+#include "core/cache/layout.h"
 
-struct ck_space {
+struct ck_quota {
 	uint64_t used, limit;
 	uint64_t available; /* on the disk */
 	uint64_t reserve;   /* how much of that must stay free */
 };
 
-bool ck_space_measure(struct ck_folder *folder, struct ck_space *space, GError **error);
+bool ck_quota_measure(struct ck_layout *layout, struct ck_quota *quota, GError **error);
 /* Evicts what no longer fits. Other processes follow the new limit from their next write. */
-bool ck_space_set_limit(struct ck_folder *folder, uint64_t limit, GError **error);
+bool ck_quota_set_limit(struct ck_layout *layout, uint64_t limit, GError **error);
 /* Evicts to make room for `size` more bytes, and lowers `size` to what there is room for. */
-bool ck_space_claim(struct ck_folder *folder, uint64_t *size, GError **error);
+bool ck_quota_claim(struct ck_layout *layout, uint64_t *size, GError **error);
 /* Corrects the total, once it is known how much of a claim was taken. */
-bool ck_space_adjust(struct ck_folder *folder, int64_t change, GError **error);
-bool ck_space_recount(struct ck_folder *folder, GError **error);
+bool ck_quota_adjust(struct ck_layout *layout, int64_t change, GError **error);
+bool ck_quota_recount(struct ck_layout *layout, GError **error);

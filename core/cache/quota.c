@@ -1,4 +1,4 @@
-#include "core/cache/space.h"
+#include "core/cache/quota.h"
 
 #include "core/format/checksum.h"
 #include "core/util/io.h"
@@ -32,25 +32,25 @@ static uint64_t total_size(GArray *files)
 	return total;
 }
 
-static uint64_t count_used(struct ck_folder *folder)
+static uint64_t count_used(struct ck_layout *layout)
 {
-	g_autoptr(GArray) files = ck_folder_scan(folder);
+	g_autoptr(GArray) files = ck_layout_scan(layout);
 
 	return total_size(files);
 }
 
 /* A record that is missing or damaged is made anew by counting. */
-static bool load(struct ck_folder *folder, int fd, struct ck_space *space, GError **error)
+static bool load(struct ck_layout *layout, int fd, struct ck_quota *quota, GError **error)
 {
 	struct usage_record record;
 	struct statvfs disk;
 
-	if (statvfs(folder->directory, &disk) != 0)
+	if (statvfs(layout->directory, &disk) != 0)
 		return ck_fail_errno(error, "cannot measure its disk");
 	if (fd < 0 || ck_io_read(fd, &record, sizeof(record), 0) != sizeof(record) ||
 	    record.checksum != record_checksum(&record))
-		record = (struct usage_record){.used = count_used(folder), .limit = DEFAULT_LIMIT};
-	*space = (struct ck_space){
+		record = (struct usage_record){.used = count_used(layout), .limit = DEFAULT_LIMIT};
+	*quota = (struct ck_quota){
 		.used = record.used,
 		.limit = record.limit,
 		/* Some filesystems have no size to report. */
@@ -60,9 +60,9 @@ static bool load(struct ck_folder *folder, int fd, struct ck_space *space, GErro
 	return true;
 }
 
-static bool save(int fd, const struct ck_space *space, GError **error)
+static bool save(int fd, const struct ck_quota *quota, GError **error)
 {
-	struct usage_record record = {.used = space->used, .limit = space->limit};
+	struct usage_record record = {.used = quota->used, .limit = quota->limit};
 
 	record.checksum = record_checksum(&record);
 	return ck_io_write(fd, &record, sizeof(record), 0) ||
@@ -70,23 +70,23 @@ static bool save(int fd, const struct ck_space *space, GError **error)
 }
 
 /* The lock lasts until the descriptor is closed. */
-static int lock_and_load(struct ck_folder *folder, struct ck_space *space, GError **error)
+static int lock_and_load(struct ck_layout *layout, struct ck_quota *quota, GError **error)
 {
-	CK_AUTO_FD int fd = ck_folder_open_usage(folder, O_RDWR | O_CREAT);
+	CK_AUTO_FD int fd = ck_layout_open_usage(layout, O_RDWR | O_CREAT);
 
 	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) != 0) {
 		ck_set_errno_error(error, "cannot lock its usage record");
 		return -1;
 	}
-	return load(folder, fd, space, error) ? g_steal_fd(&fd) : -1;
+	return load(layout, fd, quota, error) ? g_steal_fd(&fd) : -1;
 }
 
 /* How much the cache may hold, given what else is on the disk. */
-static uint64_t capacity(const struct ck_space *space)
+static uint64_t capacity(const struct ck_quota *quota)
 {
-	uint64_t reach = space->used + space->available;
+	uint64_t reach = quota->used + quota->available;
 
-	return MIN(space->limit, reach - MIN(reach, space->reserve));
+	return MIN(quota->limit, reach - MIN(reach, quota->reserve));
 }
 
 static int by_worth(const void *left, const void *right)
@@ -120,83 +120,83 @@ static void rank(GArray *files, uint64_t room)
 	g_array_sort(files, by_worth);
 }
 
-static bool make_room(struct ck_folder *folder, struct ck_space *space, uint64_t size,
+static bool make_room(struct ck_layout *layout, struct ck_quota *quota, uint64_t size,
 		      GError **error)
 {
-	if (space->used + size <= capacity(space))
+	if (quota->used + size <= capacity(quota))
 		return true;
 
-	g_autoptr(GArray) files = ck_folder_scan(folder);
-	space->used = total_size(files);
+	g_autoptr(GArray) files = ck_layout_scan(layout);
+	quota->used = total_size(files);
 
-	uint64_t room = capacity(space);
+	uint64_t room = capacity(quota);
 	uint64_t slack = MIN(room / 10, MOST_SLACK);
 	rank(files, room);
 	for (unsigned i = files->len; i-- > 0;) {
 		const struct ck_home_file *file = &g_array_index(files, struct ck_home_file, i);
-		if (space->used + size + (file->favoured ? slack / 8 : slack) <= room)
+		if (quota->used + size + (file->favoured ? slack / 8 : slack) <= room)
 			break;
-		if (!ck_folder_evict(folder, file, error))
+		if (!ck_layout_evict(layout, file, error))
 			return false;
-		space->used -= file->size;
-		space->available += file->size;
+		quota->used -= file->size;
+		quota->available += file->size;
 	}
 	return true;
 }
 
-bool ck_space_measure(struct ck_folder *folder, struct ck_space *space, GError **error)
+bool ck_quota_measure(struct ck_layout *layout, struct ck_quota *quota, GError **error)
 {
-	CK_AUTO_FD int fd = ck_folder_open_usage(folder, O_RDONLY);
+	CK_AUTO_FD int fd = ck_layout_open_usage(layout, O_RDONLY);
 
-	return load(folder, fd, space, error);
+	return load(layout, fd, quota, error);
 }
 
-bool ck_space_set_limit(struct ck_folder *folder, uint64_t limit, GError **error)
+bool ck_quota_set_limit(struct ck_layout *layout, uint64_t limit, GError **error)
 {
-	struct ck_space space;
+	struct ck_quota quota;
 
 	/* Every start repeats the limit, and should not queue for the lock to do so. */
-	if (ck_space_measure(folder, &space, NULL) && space.limit == limit)
+	if (ck_quota_measure(layout, &quota, NULL) && quota.limit == limit)
 		return true;
 
-	CK_AUTO_FD int fd = lock_and_load(folder, &space, error);
+	CK_AUTO_FD int fd = lock_and_load(layout, &quota, error);
 	if (fd < 0)
 		return false;
-	space.limit = limit;
-	return (space.used <= limit || make_room(folder, &space, 0, error)) &&
-	       save(fd, &space, error);
+	quota.limit = limit;
+	return (quota.used <= limit || make_room(layout, &quota, 0, error)) &&
+	       save(fd, &quota, error);
 }
 
-bool ck_space_claim(struct ck_folder *folder, uint64_t *size, GError **error)
+bool ck_quota_claim(struct ck_layout *layout, uint64_t *size, GError **error)
 {
-	struct ck_space space;
-	CK_AUTO_FD int fd = lock_and_load(folder, &space, error);
+	struct ck_quota quota;
+	CK_AUTO_FD int fd = lock_and_load(layout, &quota, error);
 
-	if (fd < 0 || !make_room(folder, &space, *size, error))
+	if (fd < 0 || !make_room(layout, &quota, *size, error))
 		return false;
-	*size = MIN(*size, capacity(&space) - MIN(capacity(&space), space.used));
-	space.used += *size;
-	return save(fd, &space, error);
+	*size = MIN(*size, capacity(&quota) - MIN(capacity(&quota), quota.used));
+	quota.used += *size;
+	return save(fd, &quota, error);
 }
 
-bool ck_space_adjust(struct ck_folder *folder, int64_t change, GError **error)
+bool ck_quota_adjust(struct ck_layout *layout, int64_t change, GError **error)
 {
-	struct ck_space space;
-	CK_AUTO_FD int fd = lock_and_load(folder, &space, error);
-
-	if (fd < 0)
-		return false;
-	space.used = MAX((int64_t)space.used + change, 0);
-	return save(fd, &space, error);
-}
-
-bool ck_space_recount(struct ck_folder *folder, GError **error)
-{
-	struct ck_space space;
-	CK_AUTO_FD int fd = lock_and_load(folder, &space, error);
+	struct ck_quota quota;
+	CK_AUTO_FD int fd = lock_and_load(layout, &quota, error);
 
 	if (fd < 0)
 		return false;
-	space.used = count_used(folder);
-	return save(fd, &space, error);
+	quota.used = MAX((int64_t)quota.used + change, 0);
+	return save(fd, &quota, error);
+}
+
+bool ck_quota_recount(struct ck_layout *layout, GError **error)
+{
+	struct ck_quota quota;
+	CK_AUTO_FD int fd = lock_and_load(layout, &quota, error);
+
+	if (fd < 0)
+		return false;
+	quota.used = count_used(layout);
+	return save(fd, &quota, error);
 }
