@@ -204,6 +204,7 @@ bool ck_warm_measure(ck_repo *repo, const char *path, ck_entry *entry, uint64_t 
 	struct measuring measuring = {repo, total, local};
 	struct ck_visitor visitor = {.enter = measure_entry, .context = &measuring};
 
+	ck_cache_flush(repo->data.cache);
 	return ck_index_sync(repo->data.index, CK_KIND_DATA, error) &&
 	       visit_all(repo, path, entry, &visitor, error);
 }

@@ -20,9 +20,11 @@ static void print_status_json(ck_cache *cache, const struct share *share)
 
 	for (size_t i = 0; i < ck_cache_disk_count(cache); i++) {
 		struct ck_cache_disk_status disk = ck_cache_disk_status(cache, i);
-		json_t *object = json_pack("{sb}", "healthy", disk.healthy);
+		json_t *object = json_pack("{sb sb}", "healthy", disk.healthy, "full", disk.full);
 
 		json_with_name(object, "directory", disk.directory);
+		if (disk.problem)
+			json_with_name(object, "problem", disk.problem);
 		JSON_COUNTS(object, {"used_bytes", disk.used}, {"limit_bytes", disk.limit});
 		if (share->path)
 			JSON_COUNTS(object, {"local_bytes", share->by_disk[i]});
@@ -41,9 +43,10 @@ static void print_status(ck_cache *cache, const struct share *share)
 
 	for (size_t i = 0; i < ck_cache_disk_count(cache); i++) {
 		struct ck_cache_disk_status disk = ck_cache_disk_status(cache, i);
+		const char *state = !disk.healthy ? "failing" : disk.full ? "full" : "ok";
 
-		table_add(rows, disk.directory, disk.healthy ? "ok" : "failing",
-			  format_size(disk.used).text, format_size(disk.limit).text,
+		table_add(rows, disk.directory, state, format_size(disk.used).text,
+			  format_size(disk.limit).text,
 			  share->path ? format_size(share->by_disk[i]).text : NULL, NULL);
 	}
 	table_print(rows);
