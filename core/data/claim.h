@@ -16,9 +16,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_claim, ck_claim_unref)
 
 struct ck_claim_counters {
 	uint64_t processed; /* plain bytes of file data */
-	uint64_t uploaded;  /* stored bytes of new chunks, with their share of the trailers */
+	uint64_t uploaded;  /* stored bytes of new chunks */
 };
 
+/* When it was made; wall clock. */
+int64_t ck_claim_birth(const ck_claim *claim);
 struct ck_claim_counters ck_claim_counters(ck_claim *claim);
 
 /*

@@ -3,6 +3,7 @@
  * Missing or damaged data is EBADMSG; concurrent readers of a chunk share one fetch.
  */
 #pragma once
+#include "core/data/blocks.h"
 #include "core/data/data.h"
 #include "core/format/content.h"
 
@@ -24,6 +25,7 @@ ck_reader *ck_reader_new(const struct ck_data *data);
 void ck_reader_free(ck_reader *reader);
 const struct ck_data *ck_reader_data(const ck_reader *reader);
 struct ck_read_counters ck_reader_counters(ck_reader *reader);
+ck_blocks *ck_reader_blocks(ck_reader *reader);
 /* For tasks that call ck_reader_get(), and so wait for the store or a disk. */
 ck_pool *ck_reader_pool(ck_reader *reader);
 
@@ -38,6 +40,10 @@ GPtrArray *ck_reader_get(ck_reader *reader, const struct ck_extent *extents, siz
  */
 #define CK_PREFETCH_MAX (96 * CK_MIB)
 void ck_reader_prefetch(ck_reader *reader, const struct ck_extent *extents, size_t count);
+/* Lets every cache disk start on chunks that are far ahead of the caller. */
+void ck_reader_hint(ck_reader *reader, const struct ck_extent *extents, size_t count);
+/* As ck_reader_get(), but from the cache alone: NULL unless it has them all. */
+GPtrArray *ck_reader_get_local(ck_reader *reader, const struct ck_extent *extents, size_t count);
 /* Keeps a chunk in memory for a while, for a caller that used only part of it. */
 void ck_reader_keep(ck_reader *reader, const struct ck_id *id, GBytes *bytes);
 /* The parts of a content whose height is above 0, as struct ck_content. */

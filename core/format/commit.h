@@ -2,7 +2,10 @@
 #pragma once
 #include "core/format/pack.h"
 
+#define CK_LOG "log"
+#define CK_BASE "base"
 #define CK_COMMIT_MAX (64 * CK_MIB)
+#define CK_HOLDS_MAX (1 << 20)
 
 /* Keeps packs from compaction while a long write goes on. In a commit, it names packs to add. */
 struct ck_hold {
@@ -38,7 +41,7 @@ struct ck_commit {
 	bool fold;	   /* `added` has every chunk of `retired`, so nothing is lost */
 	uint64_t barrier;  /* from here on, no pack born before this second may be added */
 	GPtrArray *holds;
-	GPtrArray *released;  /* struct ck_hold, of which only the id counts */
+	GArray *released;     /* ids of holds, as uint64_t */
 	struct ck_plan *plan; /* scheduled, or NULL */
 	uint64_t finished_plan;
 	struct ck_activity activity;
@@ -51,8 +54,8 @@ struct ck_log_name {
 
 struct ck_hold *ck_hold_new(uint64_t id);
 void ck_hold_free(void *hold);
-void ck_hold_encode(GByteArray *out, const struct ck_hold *hold);
-struct ck_hold *ck_hold_decode(struct ck_wire *in);
+void ck_holds_encode(GByteArray *out, const GPtrArray *holds);
+void ck_holds_decode(struct ck_wire *in, GPtrArray *holds);
 
 struct ck_plan *ck_plan_new(void);
 struct ck_plan *ck_plan_copy(const struct ck_plan *plan);
@@ -71,8 +74,10 @@ typedef struct ck_commit ck_commit;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_commit, ck_commit_free)
 /* `image` is the whole pack if it goes inline, or NULL if it is in the store already. */
 void ck_commit_add_pack(struct ck_commit *commit, const struct ck_pack *pack, GBytes *image);
+size_t ck_commit_inline_size(const struct ck_commit *commit);
+bool ck_commit_adds_pack(const struct ck_commit *commit, const struct ck_pack_id *id);
 
-/* "log" or "base", and a number. */
+/* CK_LOG or CK_BASE, and a number. */
 struct ck_log_name ck_log_name(const char *folder, uint64_t seq);
 bool ck_log_name_parse(const char *folder, const char *name, uint64_t *seq);
 

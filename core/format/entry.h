@@ -7,7 +7,8 @@
 
 #define CK_NAME_MAX 255
 #define CK_TARGET_MAX 4095
-#define CK_DEPTH_MAX 512
+#define CK_DEPTH_MAX 512 /* of a path, and of a saved tree */
+#define CK_TREE_DEPTH_MAX (2 * CK_DEPTH_MAX + 1)
 #define CK_XATTRS_MAX (128 * CK_KIB) /* all names and values of one entry */
 
 enum ck_seal_state {
@@ -55,7 +56,9 @@ typedef struct ck_entry {
 	bool write_failed;
 	struct ck_content content; /* of a directory: only the id, of its top node */
 	uint64_t device;
-	char *target;	/* of a symlink; in the trash, the path that was deleted */
+	/* Of a symlink. Of a checkpoint, its name before a sealing rename; in the trash, its path.
+	 */
+	char *target;
 	GBytes *xattrs; /* or NULL; see xattrs.h */
 	/* Nonzero for hard links: names in one checkpoint with the same id and content. */
 	uint64_t link_id;

@@ -3,9 +3,11 @@
 #include "core/format/envelope.h"
 #include "core/format/home.h"
 
+#define CK_PACKS "packs"
 #define CK_PACK_TARGET (16 * CK_MIB)
 #define CK_PACK_MAX (64 * CK_MIB)
 #define CK_PACK_CHUNKS_MAX 32768
+#define CK_BIRTH_MAX ((UINT64_C(1) << 40) - 1)
 #define CK_BASES_MAX 2
 #define CK_CHAIN_MAX 32 /* what readers accept; writers stay well below */
 
@@ -58,6 +60,9 @@ int ck_pack_id_compare(const void *a, const void *b);
 GArray *ck_pack_ids_new(void);
 /* Sorts such an array and drops repeats. */
 void ck_pack_ids_tidy(GArray *ids);
+/* These two need a tidy array, and leave it so. */
+void ck_pack_ids_add(GArray *ids, const struct ck_pack_id *id);
+bool ck_pack_ids_contain(GArray *ids, const struct ck_pack_id *id);
 struct ck_pack_name ck_pack_name(const struct ck_pack_id *id);
 /* False for the name of any object that is not a pack of this repository. */
 bool ck_pack_name_parse(const struct ck_identity *identity, const char *name,
@@ -75,5 +80,5 @@ GArray *ck_chunks_decode(struct ck_span bytes, const struct ck_pack *pack, GErro
 /* All of a pack from its trailer_offset on. */
 GBytes *ck_trailer_seal(const struct ck_identity *identity, const struct ck_pack_id *id,
 			const GArray *chunks);
-GBytes *ck_trailer_open(const struct ck_identity *identity, const struct ck_pack_id *id,
+GArray *ck_trailer_open(const struct ck_identity *identity, const struct ck_pack *pack,
 			struct ck_span trailer, GError **error);

@@ -15,7 +15,7 @@ struct ck_state {
 	struct ck_id root;
 	int64_t time;
 	GHashTable *packs; /* by id: struct ck_pack, live or retired */
-	GPtrArray *holds;
+	GHashTable *holds; /* by id */
 	GPtrArray *plans;
 	uint64_t barrier;
 	GArray *writers;	  /* struct ck_last_commit, oldest first */
@@ -40,6 +40,8 @@ bool ck_state_pack_is_live(const struct ck_state *state, const struct ck_pack_id
 /* A copy of every struct ck_pack, oldest first. */
 GArray *ck_state_list_packs(const struct ck_state *state);
 struct ck_hold *ck_state_hold(const struct ck_state *state, uint64_t id);
+/* The state keeps owning them. */
+GPtrArray *ck_state_list_holds(const struct ck_state *state);
 /* Every held pack, sorted. */
 GArray *ck_state_held_packs(const struct ck_state *state);
 /* 0 if the writer is not listed. */

@@ -24,6 +24,10 @@ int64_t ck_wire_get_signed(struct ck_wire *in);
 uint32_t ck_wire_get_u32(struct ck_wire *in);
 uint64_t ck_wire_get_u64(struct ck_wire *in);
 struct ck_span ck_wire_get_string(struct ck_wire *in, size_t most);
+/* A string that is not empty and has no NUL. Never NULL. */
+char *ck_wire_get_text(struct ck_wire *in, size_t most);
+/* A number of nanoseconds, small enough that adding a few cannot overflow. */
+int64_t ck_wire_get_time(struct ck_wire *in);
 /* The number of items that follow, refused if they cannot fit at `item_size` bytes or more each. */
 size_t ck_wire_get_count(struct ck_wire *in, size_t item_size);
 void ck_wire_get_array(struct ck_wire *in, GArray *array);

@@ -11,8 +11,9 @@
 
 typedef struct ck_index ck_index;
 
+/* Trailers are also kept in `directories` (NULL-terminated), for this host's other processes. */
 ck_index *ck_index_new(ck_kv *kv, ck_log *log, const struct ck_identity *identity,
-		       ck_pool *requests);
+		       ck_pool *requests, const char *const *directories);
 void ck_index_free(ck_index *index);
 
 /*
@@ -21,17 +22,16 @@ void ck_index_free(ck_index *index);
  */
 bool ck_index_sync(ck_index *index, enum ck_kind kind, GError **error);
 /* Spares the next sync a request, for a pack that this process wrote. */
-void ck_index_add(ck_index *index, const struct ck_pack *pack, const GArray *chunks);
-/* Forgets a pack, so that the next sync reads its trailer again. */
-void ck_index_forget(ck_index *index, const struct ck_pack_id *id);
+void ck_index_add(ck_index *index, const struct ck_pack *pack, const GArray *chunks,
+		  struct ck_span trailer);
+/* Empties the local database, so that the next sync builds it from the trailers again. */
+void ck_index_reset(ck_index *index);
 /* A pack's chunks, as struct ck_chunk; NULL if it is not indexed. */
-GArray *ck_index_pack_chunks(ck_index *index, const struct ck_pack *pack);
+GArray *ck_index_pack_chunks(ck_index *index, const struct ck_pack_id *id);
 /* The same, from the trailer in the store. */
 GArray *ck_index_read_trailer(ck_index *index, const struct ck_pack *pack, GError **error);
 
-/* Every copy of a chunk that is indexed, whatever became of its pack; NULL if there is none. */
+/* Every indexed copy, shallowest first, whatever became of its pack; NULL if there is none. */
 GArray *ck_index_copies(ck_index *index, const struct ck_id *id);
 /* The newest chunk with this similarity key. It may be gone. */
 bool ck_index_similar(ck_index *index, uint32_t key, struct ck_id *id);
-/* Which packs are indexed and live or, for readers only, retired but not yet deleted. */
-bool ck_index_has_pack(ck_index *index, const struct ck_pack_id *id, bool or_retired);

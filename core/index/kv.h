@@ -1,5 +1,6 @@
 /* Local key-value state. All of it can be rebuilt, so a fault here never fails the caller. */
 #pragma once
+#include "core/format/id.h"
 #include "core/format/wire.h"
 
 typedef struct ck_kv ck_kv;
@@ -14,6 +15,22 @@ enum ck_kv_space {
 	CK_KV_STAT = 'f',    /* the stat cache of `save` */
 	CK_KV_MARK = 'm',    /* marks that a survey had no memory for */
 };
+
+/* A key whose name is at most an id long. */
+struct ck_kv_key {
+	uint8_t bytes[1 + CK_ID_SIZE];
+};
+
+static inline struct ck_span ck_kv_key(struct ck_kv_key *room, enum ck_kv_space space,
+				       const void *name, size_t size)
+{
+	room->bytes[0] = space;
+	memcpy(room->bytes + 1, name, size);
+	return (struct ck_span){room->bytes, 1 + size};
+}
+
+/* The key for *name, good until the end of the enclosing block. */
+#define CK_KV_KEY(space, name) ck_kv_key(&(struct ck_kv_key){0}, space, name, sizeof(*(name)))
 
 typedef void ck_kv_visit_fn(struct ck_span key, struct ck_span value, void *context);
 

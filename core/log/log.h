@@ -9,6 +9,9 @@
 #include "core/store/store.h"
 #include "core/util/pool.h"
 
+/* Bytes can be damaged on their way, so a read is repeated before the object is blamed. */
+#define CK_READ_ATTEMPTS 6
+
 typedef struct ck_log ck_log;
 
 struct ck_head {
@@ -18,13 +21,14 @@ struct ck_head {
 	uint64_t own_seq; /* the last commit that this ck_log made */
 	/* Counts, in this process, the events after which a chunk may be gone from the index. */
 	uint64_t epoch;
-	uint64_t pack_version; /* likewise, every change to the set of packs */
-	int64_t confirmed_at;  /* when the store last said that this is the head; wall clock */
+	uint64_t pack_version;	  /* likewise, every change to the set of packs */
+	uint64_t foreign_version; /* and every change of the root by another writer */
+	int64_t confirmed_at;	  /* when the store last said that this is the head; wall clock */
 };
 
 enum ck_outcome {
 	CK_WON,
-	CK_LOST,       /* for good; the log has caught up */
+	CK_LOST,       /* for good: refresh, and try the next number */
 	CK_IN_DOUBT,   /* the store did not answer: append the same bytes again to find out */
 	CK_UNKNOWABLE, /* the store's history no longer holds the answer */
 };
@@ -55,18 +59,27 @@ void ck_log_unlock_state(ck_log **log);
 
 /* Live or retired. */
 bool ck_log_find_pack(ck_log *log, const struct ck_pack_id *id, struct ck_pack *pack);
+/*
+ * The packs added since the head had `version`, as struct ck_pack. If that is long ago, or any
+ * were removed since, it returns every pack instead, and sets `all`.
+ */
+GArray *ck_log_packs_since(ck_log *log, uint64_t version, bool *all);
 /* Stored bytes of a pack, be it an object or inline in a commit. */
 GBytes *ck_log_read_pack(ck_log *log, const struct ck_pack *pack, uint32_t offset, uint32_t size,
 			 GError **error);
 
+/* All of an inline pack, verified by its commit's hash. ENOENT once that commit is trimmed. */
+GBytes *ck_log_read_inline_pack(ck_log *log, const struct ck_pack *pack, GError **error);
+
 /* Sets the fields that make `commit` the successor of `head`. */
 void ck_log_begin(ck_log *log, const struct ck_head *head, struct ck_commit *commit);
 /* One append at a time, and none while another is in doubt. Sets `error` unless won or lost. */
-enum ck_outcome ck_log_append(ck_log *log, uint64_t seq, GBytes *object, GError **error);
+enum ck_outcome ck_log_append(ck_log *log, const struct ck_commit *commit, GBytes *object,
+			      GError **error);
 /* How many other writers committed in the last few seconds. */
 unsigned ck_log_rivals(ck_log *log);
 
 /* Stores the present state as a base. */
 bool ck_log_write_base(ck_log *log, GError **error);
-/* Deletes the commits and bases before the newest base that is `age` nanoseconds old. */
+/* Deletes what the newest base makes needless, but no commit under `age` nanoseconds old. */
 bool ck_log_trim(ck_log *log, int64_t age, GError **error);

@@ -1,2 +1,8 @@
 core_sources += files(
+  'append.c',
+  'follow.c',
+  'log.c',
+  'objects.c',
+  'saved.c',
+  'trim.c',
 )

@@ -1,4 +1,6 @@
 core_sources += files(
+  'access.c',
+  'repo.c',
   'diff.c',
   'history.c',
   'keyring.c',

@@ -7,10 +7,10 @@ struct ck_repo_options {
 	struct ck_store_options store;
 	struct ck_cache_options cache;
 	struct ck_secret secret;
-	bool offline;	  /* use local state alone */
+	bool offline; /* use local state alone */
 	bool no_deltas;
-	unsigned cores;	  /* 0 runs everything in the calling thread */
-	unsigned uploads; /* packs in flight, of 16 MiB each; 0 is the default */
+	unsigned cores;	     /* 0 runs everything in the calling thread */
+	unsigned uploads;    /* packs in flight, of 16 MiB each; 0 is the default */
 	unsigned fold_every; /* commits; 0 is the default */
 };
 
@@ -22,6 +22,7 @@ typedef struct ck_repo {
 	ck_kv *kv;
 	ck_reader *reader;
 	ck_writer *writer;
+	struct ck_writer_options writer_options;
 	ck_tree *tree;
 	ck_txn *txn;
 } ck_repo;

@@ -1,2 +1,5 @@
 core_sources += files(
+  'build.c',
+  'draft.c',
+  'tree.c',
 )

@@ -12,6 +12,8 @@ typedef struct ck_tree ck_tree;
 ck_tree *ck_tree_new(ck_reader *reader);
 void ck_tree_free(ck_tree *tree);
 
+/* The directory that holds those two. */
+ck_entry *ck_tree_root(const struct ck_id *root);
 /* CK_LIVE or CK_TRASH under a commit's root. */
 ck_entry *ck_tree_top(ck_tree *tree, const struct ck_id *root, const char *name, GError **error);
 /* ENOENT or ENOTDIR if there is none. */
@@ -44,6 +46,8 @@ bool ck_tree_walk(ck_tree *tree, ck_entry *directory, const char *prefix,
 
 /* `height` is the one that the parent node expects, or -1 for the top node of a directory. */
 ck_node *ck_tree_node(ck_tree *tree, const struct ck_id *id, int height, GError **error);
+/* The child of an inner node. */
+ck_node *ck_tree_branch(ck_tree *tree, const ck_node *node, size_t number, GError **error);
 /* Spares reading back a node that was just written. */
 void ck_tree_remember(ck_tree *tree, const struct ck_id *id, ck_node *node);
 

@@ -1,2 +1,7 @@
 core_sources += files(
+  'batch.c',
+  'rules.c',
+  'seal.c',
+  'site.c',
+  'txn.c',
 )

@@ -2,6 +2,7 @@ core_sources += files(
   'clock.c',
   'error.c',
   'io.c',
+  'lru.c',
   'pool.c',
   'random.c',
 )

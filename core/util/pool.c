@@ -161,3 +161,13 @@ void ck_group_free(ck_group *group)
 	g_clear_error(&group->failure);
 	g_free(group);
 }
+
+bool ck_pool_map(ck_pool *pool, ck_task_fn *run, void *items, size_t item_size, size_t count,
+		 GError **error)
+{
+	g_autoptr(ck_group) group = ck_group_new(pool, UINT_MAX);
+
+	for (size_t i = 1; i < count; i++)
+		ck_group_run(group, run, (char *)items + i * item_size);
+	return (!count || run(items, error)) && ck_group_wait(group, error);
+}

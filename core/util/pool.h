@@ -27,3 +27,7 @@ bool ck_group_wait(ck_group *group, GError **error);
 /* Waits too. */
 void ck_group_free(ck_group *group);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_group, ck_group_free)
+
+/* Runs a task for each of `count` items at once, the first in this thread, and waits for all. */
+bool ck_pool_map(ck_pool *pool, ck_task_fn *run, void *items, size_t item_size, size_t count,
+		 GError **error);
