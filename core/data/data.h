@@ -12,6 +12,7 @@ struct ck_data {
 	ck_cache *cache;
 	ck_log *log;
 	ck_index *index;
-	ck_pool *requests; /* for tasks that make one request of the store and wait for nothing else */
+	ck_pool *requests; /* for tasks that make one request of the store and wait for nothing else
+			    */
 	unsigned cores;	   /* 0 runs everything in the calling thread */
 };

@@ -3,9 +3,6 @@
 #include "core/data/ranges.h"
 #include "core/format/checksum.h"
 
-/* Twice what two bases at every level of the deepest chain that a writer builds can need. */
-#define STEPS_PER_CHUNK_MAX 1024
-
 /* One stored chunk that must be decoded, for itself or as a base. */
 struct step {
 	struct ck_stored stored;
@@ -100,7 +97,7 @@ static void add_bases(struct wave *wave, struct step *step, size_t most_steps)
 				    ck_id_hex(&chunk->id).text);
 		else if (wave->steps->len > most_steps)
 			g_set_error(&step->stored.error, CK_ERROR, EBADMSG,
-				    "a delta rests on more than %d chunks", STEPS_PER_CHUNK_MAX);
+				    "a delta rests on more than %d chunks", CK_CHAIN_STEPS_MAX);
 		else
 			step->bases[i] = use(wave, base);
 	}
@@ -127,7 +124,7 @@ static void look_in_cache(struct wave *wave, struct step **steps, size_t count)
 static GPtrArray *plan(struct wave *wave)
 {
 	GPtrArray *needed = g_ptr_array_new();
-	size_t most_steps = (size_t)wave->steps->len * STEPS_PER_CHUNK_MAX;
+	size_t most_steps = (size_t)wave->steps->len * CK_CHAIN_STEPS_MAX;
 
 	for (size_t next = 0; next < wave->steps->len;) {
 		size_t level_end = wave->steps->len;

@@ -49,8 +49,9 @@ struct ck_outbox {
 
 uint64_t ck_pack_birth_now(ck_log *log)
 {
-	CK_STATE(state, log);
-	return MAX(state->barrier, (uint64_t)(ck_clock_wall() / CK_SECOND));
+	uint64_t barrier = ck_log_head(log).barrier;
+
+	return MAX(barrier, (uint64_t)(ck_clock_wall() / CK_SECOND));
 }
 
 struct ck_outgoing ck_outgoing_whole(const struct ck_chunk *chunk, struct ck_span plain,
@@ -316,15 +317,9 @@ static int compare_numbers(const void *left, const void *right)
 	return (a->number > b->number) - (a->number < b->number);
 }
 
-static uint64_t barrier_of(ck_log *log)
-{
-	CK_STATE(state, log);
-	return state->barrier;
-}
-
 void ck_outbox_load(ck_outbox *outbox, struct ck_commit *commit)
 {
-	uint64_t barrier = MAX(barrier_of(outbox->data->log), commit->barrier);
+	uint64_t barrier = ck_log_head(outbox->data->log).barrier;
 
 	CK_LOCK(&outbox->lock);
 	g_autoptr(GList) all =

@@ -51,6 +51,7 @@ static uint8_t *extend(ck_packer *packer, size_t more)
 void ck_packer_add(ck_packer *packer, struct ck_chunk *chunk, struct ck_span payload)
 {
 	chunk->pack = packer->pack.id;
+	chunk->number = packer->chunks->len;
 	chunk->offset = packer->size;
 	chunk->stored_size = payload.size + ck_cipher_overhead(&packer->cipher);
 	ck_cipher_seal(&packer->cipher, chunk->offset, payload, extend(packer, chunk->stored_size));

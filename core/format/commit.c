@@ -77,6 +77,7 @@ void ck_plan_encode(GByteArray *out, const struct ck_plan *plan)
 	ck_wire_put_number(out, plan->pack_count);
 	ck_wire_put_number(out, plan->bytes);
 	ck_wire_put_number(out, plan->gain);
+	ck_wire_put_number(out, plan->drops_bases);
 	ck_wire_put_number(out, plan->groups->len);
 	for (size_t i = 0; i < plan->groups->len; i++)
 		ck_wire_put_array(out, plan->groups->pdata[i]);
@@ -93,6 +94,7 @@ struct ck_plan *ck_plan_decode(struct ck_wire *in)
 	plan->pack_count = ck_wire_get_number(in, UINT64_MAX);
 	plan->bytes = ck_wire_get_number(in, UINT64_MAX);
 	plan->gain = ck_wire_get_number(in, UINT64_MAX);
+	plan->drops_bases = ck_wire_get_number(in, 1);
 	for (size_t left = ck_wire_get_count(in, sizeof(struct ck_pack_id)); left; left--) {
 		GArray *group = ck_pack_ids_new();
 

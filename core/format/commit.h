@@ -18,6 +18,7 @@ struct ck_plan {
 	uint64_t id;
 	int64_t scheduled_at, finished_at;
 	uint64_t group_count, pack_count, bytes, gain;
+	bool drops_bases;  /* it stores whole the deltas whose bases no file uses any more */
 	GPtrArray *groups; /* arrays of struct ck_pack_id; emptied when the plan is finished */
 };
 

@@ -219,6 +219,7 @@ GArray *ck_chunks_decode(struct ck_span bytes, const struct ck_pack *pack, GErro
 
 	while (in.rest.size) {
 		get_chunk(&in, &chunk);
+		chunk.number = chunks->len;
 		ck_wire_require(&in, chunks->len < CK_PACK_CHUNKS_MAX &&
 					     chunk.offset < pack->trailer_offset);
 		g_array_append_val(chunks, chunk);

@@ -10,6 +10,8 @@
 #define CK_BIRTH_MAX ((UINT64_C(1) << 40) - 1)
 #define CK_BASES_MAX 2
 #define CK_CHAIN_MAX 32 /* what readers accept; writers stay well below */
+/* Chunks under one delta: twice what two bases at every level of a writer's chains can need. */
+#define CK_CHAIN_STEPS_MAX 1024
 
 /* Eight random bytes, the second of its birth in five, and three of the repository's id. */
 struct ck_pack_id {
@@ -45,6 +47,7 @@ struct ck_chunk {
 	uint32_t offset;
 	uint32_t stored_size;
 	uint32_t similar[2]; /* keys of its head and tail, or 0 */
+	uint16_t number;     /* among the chunks of its pack */
 	uint8_t codec;
 	uint8_t depth; /* 0, or for a delta more than that of each base */
 	bool anchor;   /* a delta against an older ancestor, which later chains return to */

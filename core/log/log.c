@@ -63,6 +63,7 @@ static void follow_state(ck_log *log)
 	log->head.seq = log->state->seq;
 	log->head.hash = log->state->hash;
 	log->head.root = log->state->root;
+	log->head.barrier = log->state->barrier;
 	log->head.own_seq = ck_state_last_commit(log->state, log->writer);
 }
 
@@ -80,6 +81,7 @@ void ck_log_replace_state(ck_log *log, struct ck_state *state)
 	follow_state(log);
 	forget_new_packs(log);
 	log->head.epoch++;
+	log->head.foreign_epoch++;
 	log->head.foreign_version++;
 
 	CK_LOCK(&log->objects_lock);
@@ -129,7 +131,10 @@ bool ck_log_apply(ck_log *log, const struct ck_commit *commit, GBytes *object)
 	log->head.pack_version += commit->added->len;
 	if (commit->retired->len || commit->deleted->len)
 		forget_new_packs(log);
-	log->head.epoch += commit->retired->len && !commit->fold;
+	if (commit->retired->len && !commit->fold) {
+		log->head.epoch++;
+		log->head.foreign_epoch += commit->writer != log->writer;
+	}
 
 	CK_LOCK(&log->objects_lock);
 	ck_lru_put(log->objects, &commit->seq, g_bytes_ref(object), g_bytes_get_size(object));

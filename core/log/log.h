@@ -18,9 +18,11 @@ struct ck_head {
 	uint64_t seq;
 	struct ck_id hash;
 	struct ck_id root;
+	uint64_t barrier;
 	uint64_t own_seq; /* the last commit that this ck_log made */
 	/* Counts, in this process, the events after which a chunk may be gone from the index. */
 	uint64_t epoch;
+	uint64_t foreign_epoch;	  /* the same, less the commits of this ck_log */
 	uint64_t pack_version;	  /* likewise, every change to the set of packs */
 	uint64_t foreign_version; /* and every change of the root by another writer */
 	int64_t confirmed_at;	  /* when the store last said that this is the head; wall clock */
@@ -79,6 +81,12 @@ enum ck_outcome ck_log_append(ck_log *log, const struct ck_commit *commit, GByte
 /* How many other writers committed in the last few seconds. */
 unsigned ck_log_rivals(ck_log *log);
 
+/*
+ * Whether this commit is in the store's true history. Ask before deleting anything on its word:
+ * behind a base it may be a zombie, a freed number that a sleeper used again.
+ */
+bool ck_log_vouch(ck_log *log, uint64_t seq, const struct ck_id *hash, bool *genuine,
+		  GError **error);
 /* Stores the present state as a base. */
 bool ck_log_write_base(ck_log *log, GError **error);
 /* Deletes what the newest base makes needless, but no commit under `age` nanoseconds old. */

@@ -24,10 +24,20 @@ static struct snapshot take_snapshot(ck_log *log, GBytes **record)
 	return snapshot;
 }
 
-/* Behind a base, a commit that is present may be a zombie: a freed number, used again. */
-static bool is_genuine(const struct snapshot *snapshot, const struct ck_proof *proof)
+static bool is_genuine(uint64_t seq, const struct ck_proof *proof)
 {
-	return proof->present && proof->newest_base <= snapshot->seq;
+	return proof->present && proof->newest_base <= seq;
+}
+
+bool ck_log_vouch(ck_log *log, uint64_t seq, const struct ck_id *hash, bool *genuine,
+		  GError **error)
+{
+	struct ck_proof proof;
+
+	if (!ck_log_prove(log, seq, hash, &proof, error))
+		return false;
+	*genuine = is_genuine(seq, &proof);
+	return true;
 }
 
 bool ck_log_write_base(ck_log *log, GError **error)
@@ -38,7 +48,7 @@ bool ck_log_write_base(ck_log *log, GError **error)
 
 	if (!ck_log_prove(log, snapshot.seq, &snapshot.hash, &proof, error))
 		return false;
-	if (!is_genuine(&snapshot, &proof) || proof.newest_base == snapshot.seq)
+	if (!is_genuine(snapshot.seq, &proof) || proof.newest_base == snapshot.seq)
 		return true;
 
 	struct ck_log_name name = ck_log_name(CK_BASE, snapshot.seq);
@@ -88,7 +98,7 @@ bool ck_log_trim(ck_log *log, int64_t age, GError **error)
 
 	if (!ck_log_prove(log, snapshot.seq, &snapshot.hash, &proof, error))
 		return false;
-	if (!is_genuine(&snapshot, &proof) || !proof.newest_base)
+	if (!is_genuine(snapshot.seq, &proof) || !proof.newest_base)
 		return true;
 
 	/* The base is about to be the only record of all before it, so it must read back. */

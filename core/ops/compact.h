@@ -8,7 +8,7 @@ struct ck_compact_options {
 	bool execute;
 	bool dry_run;
 	bool newest_first;
-	unsigned tasks;		 /* groups rewritten at once; 0 decides by groups and cores */
+	unsigned tasks;		 /* pieces of a group rewritten at once; 0 decides by cores */
 	uint64_t max_memory;	 /* for marks; more spills to the local database */
 	int64_t keep_deleted;	 /* the trash; nanoseconds, as are the next two */
 	int64_t grace;		 /* before a retired object is deleted */
@@ -48,7 +48,7 @@ bool ck_compact(ck_repo *repo, const struct ck_compact_options *options,
  */
 bool ck_compact_schedule_if_due(ck_repo *repo, unsigned every, struct ck_progress *progress,
 				GError **error);
-/* Whether a plan is pending or retired objects are past their grace. Sends no request. */
+/* Whether a plan is pending, or something in the trash or retired has had its time. */
 bool ck_compact_has_work(ck_repo *repo, const struct ck_compact_options *options);
 
 struct ck_plan_status {

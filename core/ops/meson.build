@@ -19,3 +19,4 @@ core_sources += files(
   'save_tree.c',
   'stat_cache.c',
 )
+subdir('upkeep')

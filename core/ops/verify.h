@@ -4,7 +4,7 @@
 #include "core/ops/repo.h"
 
 struct ck_verify_options {
-	const char *path; /* "" is the whole repository, with its trash */
+	const char *path;  /* "" is the whole repository, with its trash */
 	double read_share; /* of the packs, 0 to 1, whose chunks are read and hashed again */
 	bool repair;
 	struct ck_progress *progress;

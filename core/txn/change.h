@@ -25,15 +25,17 @@ enum ck_change_kind {
 	CK_FORGET, /* moves a sealed checkpoint to the trash, or removes a partial one */
 	CK_PIN,
 	CK_UNPIN,
-	CK_UNDELETE,	/* `path` is a name in the trash; `destination` may be NULL for where it was */
+	CK_UNDELETE, /* `path` is a name in the trash; `destination` may be NULL for where it was */
 	CK_EMPTY_TRASH, /* of all that was deleted before `before` */
 };
 
 enum ck_change_flags {
 	/* CK_CREATE: else an existing regular file is left as it is. CK_RENAME: do not replace. */
 	CK_EXCLUSIVE = 1 << 0,
-	CK_MAKE_PARENTS = 1 << 1, /* CK_CREATE, CK_CLONE, CK_UNDELETE; owned by this process's user */
-	/* CK_CREATE, CK_RENAME: seals the directory. A seal time that `entry` has already is kept. */
+	CK_MAKE_PARENTS =
+		1 << 1, /* CK_CREATE, CK_CLONE, CK_UNDELETE; owned by this process's user */
+	/* CK_CREATE, CK_RENAME: seals the directory. A seal time that `entry` has already is kept.
+	 */
 	CK_THEN_SEAL = 1 << 2,
 	CK_THEN_SEAL_PARENT = 1 << 3, /* CK_RENAME: seals the destination's directory */
 	CK_BY_FLINK = 1 << 4,	      /* with either */
