@@ -2,7 +2,7 @@
 
 #include "core/data/flow.h"
 #include "core/data/stream.h"
-#include "core/ops/draft.h"
+#include "core/ops/assembly.h"
 #include "core/ops/history.h"
 #include "core/ops/restore.h"
 #include "core/ops/stat_cache.h"
@@ -22,12 +22,12 @@ struct transfer {
 	ck_claim *claim;
 	ck_flow *flow;
 	ck_group *finishers;
-	ck_draft *draft; /* that the walk is in */
+	ck_assembly *assembly; /* that the walk is in */
 };
 
 struct file {
 	struct transfer *transfer;
-	ck_draft *draft;
+	ck_assembly *assembly;
 	ck_entry *entry; /* its content is the source's until the stream is finished */
 	ck_stream *stream;
 };
@@ -68,11 +68,11 @@ static bool write_file(void *context, uint64_t offset, const struct iovec *piece
 
 static bool release_file(struct file *file, bool done, GError **error)
 {
-	ck_draft *draft = file->draft;
+	ck_assembly *assembly = file->assembly;
 
 	ck_stream_free(file->stream);
 	g_free(file);
-	return ck_draft_release(draft, done, error);
+	return ck_assembly_release(assembly, done, error);
 }
 
 static bool finish_file(void *task, GError **error)
@@ -138,29 +138,29 @@ static bool add_entry(struct transfer *transfer, const char *path, const ck_entr
 	if (!ck_progress_check(progress, error) || !ck_check_whole(path, original, error))
 		return false;
 	if (S_ISDIR(entry->mode)) {
-		transfer->draft = ck_draft_enter(transfer->draft, entry);
+		transfer->assembly = ck_assembly_enter(transfer->assembly, entry);
 		return true;
 	}
 
-	ck_draft_add(transfer->draft, entry);
+	ck_assembly_add(transfer->assembly, entry);
 	if (!S_ISREG(entry->mode) || is_stored(transfer, &entry->content)) {
 		ck_progress_add(progress, 1, entry->content.size);
 		return true;
 	}
 
 	struct file *file = g_new(struct file, 1);
-	*file = (struct file){transfer, ck_draft_hold(transfer->draft), entry,
+	*file = (struct file){transfer, ck_assembly_hold(transfer->assembly), entry,
 			      ck_stream_new(transfer->claim)};
 	ck_progress_add(progress, 1, 0);
 	return ck_flow_add(transfer->flow, path, &original->content, file, error);
 }
 
-static bool pop_draft(struct transfer *transfer, bool done, GError **error)
+static bool pop_assembly(struct transfer *transfer, bool done, GError **error)
 {
-	ck_draft *draft = transfer->draft;
+	ck_assembly *assembly = transfer->assembly;
 
-	transfer->draft = draft->parent;
-	return ck_draft_release(draft, done, error);
+	transfer->assembly = assembly->parent;
+	return ck_assembly_release(assembly, done, error);
 }
 
 static enum ck_walk enter(const char *path, ck_entry *entry, void *context, GError **error)
@@ -170,7 +170,7 @@ static enum ck_walk enter(const char *path, ck_entry *entry, void *context, GErr
 
 static bool leave(const char *path, ck_entry *directory, void *context, GError **error)
 {
-	return pop_draft(context, true, error);
+	return pop_assembly(context, true, error);
 }
 
 /* Stores `original`, with all beneath it, under `claim`. Returns its entry there. */
@@ -183,27 +183,27 @@ static ck_entry *transfer_entry(struct copying *copying, const char *path, ck_en
 	g_autoptr(ck_group) finishers = ck_group_new(pool, 2 * cores);
 	g_autoptr(ck_entry) holder = ck_entry_new("", S_IFDIR);
 	struct transfer transfer = {copying, claim, ck_flow_new(copying->from->reader, &sink),
-				    finishers, ck_draft_top(copying->to, claim, holder, "")};
+				    finishers, ck_assembly_top(copying->to, claim, holder, "")};
 	struct ck_visitor visitor = {enter, leave, &transfer};
-	g_autoptr(GPtrArray) held = g_ptr_array_ref(transfer.draft->children);
+	g_autoptr(GPtrArray) held = g_ptr_array_ref(transfer.assembly->children);
 
 	bool done = add_entry(&transfer, path, original, error) &&
 		    (!S_ISDIR(original->mode) ||
 		     (ck_tree_walk(copying->from->tree, original, path, &visitor, error) &&
-		      pop_draft(&transfer, true, error))) &&
+		      pop_assembly(&transfer, true, error))) &&
 		    ck_flow_finish(transfer.flow, error) && ck_group_wait(finishers, error);
 	ck_flow_free(transfer.flow);
 	ck_group_wait(finishers, NULL);
 	/* The holder itself is never written. */
-	while (transfer.draft)
-		pop_draft(&transfer, false, NULL);
+	while (transfer.assembly)
+		pop_assembly(&transfer, false, NULL);
 	return done ? ck_entry_ref(held->pdata[0]) : NULL;
 }
 
 static bool copy_entry(struct copying *copying, const char *path, ck_entry *original,
 		       GError **error)
 {
-	if (!ck_draft_check_name(copying->to, path, error))
+	if (!ck_assembly_check_name(copying->to, path, error))
 		return ck_fail_within(error, "in the destination: ");
 
 	int64_t started = ck_clock_wall();
@@ -218,7 +218,7 @@ static bool copy_entry(struct copying *copying, const char *path, ck_entry *orig
 		entry->directory.seal = *seal;
 		flags = CK_THEN_SEAL | (seal->by_flink ? CK_BY_FLINK : 0);
 	}
-	if (!ck_draft_commit(copying->to, path, entry, claim, flags, started, error))
+	if (!ck_assembly_commit(copying->to, path, entry, claim, flags, started, error))
 		return false;
 	copying->report->files += ck_entry_totals(entry).files;
 	copying->report->bytes += ck_entry_totals(entry).bytes;

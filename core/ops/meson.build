@@ -8,7 +8,7 @@ core_sources += files(
   'warm.c',
   'cat.c',
   'copy.c',
-  'draft.c',
+  'assembly.c',
   'extract.c',
   'local.c',
   'patch.c',

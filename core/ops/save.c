@@ -59,11 +59,11 @@ static ck_entry *store(struct ck_saving *saving, enum source_kind kind, GError *
 		return NULL;
 
 	g_autoptr(ck_entry) top = ck_save_new_entry("", S_IFDIR | 0755);
-	ck_draft *draft =
-		ck_draft_top(saving->repo, options->dry_run ? NULL : saving->claim, top, "");
-	ck_draft_add(draft, file);
+	ck_assembly *assembly =
+		ck_assembly_top(saving->repo, options->dry_run ? NULL : saving->claim, top, "");
+	ck_assembly_add(assembly, file);
 	saving->files = 1;
-	return ck_draft_release(draft, true, error) ? g_steal_pointer(&top) : NULL;
+	return ck_assembly_release(assembly, true, error) ? g_steal_pointer(&top) : NULL;
 }
 
 static bool attempt(ck_repo *repo, const struct ck_save_options *options, enum source_kind kind,
@@ -90,7 +90,7 @@ static bool attempt(ck_repo *repo, const struct ck_save_options *options, enum s
 	};
 	if (options->dry_run)
 		return true;
-	if (!ck_draft_commit(repo, options->name, top, claim, CK_THEN_SEAL, started, error))
+	if (!ck_assembly_commit(repo, options->name, top, claim, CK_THEN_SEAL, started, error))
 		return false;
 
 	/* It is saved, even if somebody has renamed or removed it already. */
@@ -106,7 +106,7 @@ bool ck_save(ck_repo *repo, const struct ck_save_options *options, struct ck_sav
 	int64_t started = ck_clock_wall();
 	enum source_kind kind;
 
-	if (!ck_draft_check_name(repo, options->name, error) || !classify(options, &kind, error))
+	if (!ck_assembly_check_name(repo, options->name, error) || !classify(options, &kind, error))
 		return false;
 	for (unsigned attempts = 1;; attempts++) {
 		g_autoptr(GError) failure = NULL;

@@ -189,7 +189,7 @@ static bool read_until_still(struct ck_saving *saving, int directory, struct ck_
 	}
 }
 
-static bool store_file(struct ck_saving *saving, const ck_draft *directory,
+static bool store_file(struct ck_saving *saving, const ck_assembly *directory,
 		       struct ck_source *source, GError **error)
 {
 	const struct ck_save_options *options = saving->options;
@@ -219,7 +219,7 @@ static bool store_file(struct ck_saving *saving, const ck_draft *directory,
 	return true;
 }
 
-bool ck_save_file(struct ck_saving *saving, const ck_draft *directory, struct ck_source *source,
+bool ck_save_file(struct ck_saving *saving, const ck_assembly *directory, struct ck_source *source,
 		  GError **error)
 {
 	if (!store_file(saving, directory, source, error)) {

@@ -39,7 +39,7 @@ struct walk {
 
 /* A directory that is being walked. */
 struct visit {
-	ck_draft *draft;
+	ck_assembly *assembly;
 	const char *relative; /* to the top of the source */
 	unsigned depth;	      /* in the repository */
 	uint64_t device;
@@ -50,7 +50,7 @@ struct visit {
 
 struct batch {
 	struct ck_saving *saving;
-	ck_draft *draft;
+	ck_assembly *assembly;
 	uint64_t bytes;
 	unsigned count;
 	struct ck_source files[BATCH_FILES];
@@ -174,8 +174,8 @@ static bool store_batch(void *task, GError **error)
 	bool done = true;
 
 	for (unsigned i = 0; done && i < batch->count; i++)
-		done = ck_save_file(batch->saving, batch->draft, &batch->files[i], error);
-	return ck_draft_release(batch->draft, done, error);
+		done = ck_save_file(batch->saving, batch->assembly, &batch->files[i], error);
+	return ck_assembly_release(batch->assembly, done, error);
 }
 
 static bool hand_over(struct walk *walk, struct visit *visit, GError **error)
@@ -200,7 +200,7 @@ static bool add_file(struct walk *walk, struct visit *visit, ck_entry *entry,
 	if (!visit->batch) {
 		visit->batch = g_new(struct batch, 1);
 		visit->batch->saving = walk->saving;
-		visit->batch->draft = ck_draft_hold(visit->draft);
+		visit->batch->assembly = ck_assembly_hold(visit->assembly);
 		visit->batch->bytes = visit->batch->count = 0;
 	}
 
@@ -233,7 +233,7 @@ static bool add_link(struct walk *walk, struct visit *visit, const char *name, s
 		return false;
 
 	g_autoptr(ck_entry) entry = ck_entry_copy(first->entry, name);
-	ck_draft_add(visit->draft, entry);
+	ck_assembly_add(visit->assembly, entry);
 	walk->saving->bytes += entry->content.size;
 	ck_progress_add(walk->saving->options->progress, 1, entry->content.size);
 	if (!--first->names_left)
@@ -267,7 +267,7 @@ static bool add_leaf(struct walk *walk, struct visit *visit, const char *name,
 		return add_link(walk, visit, name, first, error);
 
 	g_autoptr(ck_entry) entry = ck_entry_new(name, status->stx_mode);
-	ck_draft_add(visit->draft, entry);
+	ck_assembly_add(visit->assembly, entry);
 	if (linked)
 		note_first_link(walk, visit, entry, status);
 	if (S_ISREG(entry->mode))
@@ -275,8 +275,8 @@ static bool add_leaf(struct walk *walk, struct visit *visit, const char *name,
 
 	ck_save_describe(entry, status);
 	ck_progress_add(walk->saving->options->progress, 1, 0);
-	return read_special(visit->draft->fd, entry, error) ||
-	       ck_fail_within(error, "%s/%s: ", visit->draft->path, name);
+	return read_special(visit->assembly->fd, entry, error) ||
+	       ck_fail_within(error, "%s/%s: ", visit->assembly->path, name);
 }
 
 static bool walk_directory(struct walk *walk, struct visit *visit, GError **error);
@@ -287,7 +287,7 @@ static bool add_directory(struct walk *walk, struct visit *parent, const char *n
 	g_autoptr(ck_entry) entry = ck_entry_new(name, status->stx_mode);
 	g_autofree char *relative = ck_path_join(parent->relative, name);
 	struct visit visit = {
-		.draft = ck_draft_enter(parent->draft, entry),
+		.assembly = ck_assembly_enter(parent->assembly, entry),
 		.relative = relative,
 		.depth = parent->depth + 1,
 		.device = identity_of(status).device,
@@ -295,8 +295,8 @@ static bool add_directory(struct walk *walk, struct visit *parent, const char *n
 	};
 
 	ck_save_describe(entry, status);
-	int fd = visit.draft->fd =
-		openat(parent->draft->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = visit.assembly->fd =
+		openat(parent->assembly->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd >= 0 && visit.device != parent->device)
 		visit.evidence = evidence_on(fd);
 	return walk_directory(walk, &visit, error);
@@ -304,12 +304,12 @@ static bool add_directory(struct walk *walk, struct visit *parent, const char *n
 
 static bool add_name(struct walk *walk, struct visit *visit, const char *name, GError **error)
 {
-	const char *path = visit->draft->path;
+	const char *path = visit->assembly->path;
 	struct statx status;
 
 	if (is_excluded(walk, visit, name, false))
 		return true;
-	if (statx(visit->draft->fd, name, AT_SYMLINK_NOFOLLOW, CK_STATX, &status) != 0)
+	if (statx(visit->assembly->fd, name, AT_SYMLINK_NOFOLLOW, CK_STATX, &status) != 0)
 		return ck_fail_errno(error,
 				     errno == ENOENT ? "%s/%s: it vanished during the save"
 						     : "%s/%s: cannot examine it",
@@ -334,14 +334,14 @@ static bool add_name(struct walk *walk, struct visit *visit, const char *name, G
 
 static bool add_names(struct walk *walk, struct visit *visit, GError **error)
 {
-	ck_draft *draft = visit->draft;
-	if (draft->fd < 0)
-		return ck_fail_errno(error, "%s: cannot open it", draft->path);
+	ck_assembly *assembly = visit->assembly;
+	if (assembly->fd < 0)
+		return ck_fail_errno(error, "%s: cannot open it", assembly->path);
 
-	g_autoptr(GPtrArray) names = ck_local_list(draft->fd, error);
-	if (!names ||
-	    !ck_local_read_xattrs((struct ck_local){.fd = draft->fd}, &draft->entry->xattrs, error))
-		return ck_fail_within(error, "%s: ", draft->path);
+	g_autoptr(GPtrArray) names = ck_local_list(assembly->fd, error);
+	if (!names || !ck_local_read_xattrs((struct ck_local){.fd = assembly->fd},
+					    &assembly->entry->xattrs, error))
+		return ck_fail_within(error, "%s: ", assembly->path);
 
 	visit->is_rocksdb = is_rocksdb(names);
 	for (unsigned i = 0; i < names->len; i++)
@@ -351,16 +351,16 @@ static bool add_names(struct walk *walk, struct visit *visit, GError **error)
 	return hand_over(walk, visit, error);
 }
 
-/* Lets go of the visit's draft. */
+/* Lets go of the visit's assembly. */
 static bool walk_directory(struct walk *walk, struct visit *visit, GError **error)
 {
 	bool done = add_names(walk, visit, error);
 
 	if (visit->batch) {
-		ck_draft_release(visit->draft, false, NULL);
+		ck_assembly_release(visit->assembly, false, NULL);
 		g_free(visit->batch);
 	}
-	return ck_draft_release(visit->draft, done, error);
+	return ck_assembly_release(visit->assembly, done, error);
 }
 
 static bool walk_source(struct walk *walk, const char *path, ck_entry *top, GError **error)
@@ -376,8 +376,8 @@ static bool walk_source(struct walk *walk, const char *path, ck_entry *top, GErr
 	ck_save_describe(top, &status);
 
 	struct visit visit = {
-		.draft = ck_draft_top(saving->repo, saving->options->dry_run ? NULL : saving->claim,
-				      top, path),
+		.assembly = ck_assembly_top(
+			saving->repo, saving->options->dry_run ? NULL : saving->claim, top, path),
 		.relative = "",
 		.depth = 1,
 		.device = identity_of(&status).device,
@@ -385,7 +385,7 @@ static bool walk_source(struct walk *walk, const char *path, ck_entry *top, GErr
 	};
 	for (const char *at = saving->options->name; *at; at++)
 		visit.depth += *at == '/';
-	visit.draft->fd = g_steal_fd(&fd);
+	visit.assembly->fd = g_steal_fd(&fd);
 	return walk_directory(walk, &visit, error) && wait_for_files(walk, error);
 }
 
@@ -426,6 +426,6 @@ ck_entry *ck_save_one_file(struct ck_saving *saving, const char *path, const cha
 	source.evidence = evidence_on(fd);
 	ck_progress_expect(saving->options->progress, 1, source.status.stx_size);
 
-	ck_draft here = {.fd = AT_FDCWD, .path = ""};
+	ck_assembly here = {.fd = AT_FDCWD, .path = ""};
 	return ck_save_file(saving, &here, &source, error) ? g_steal_pointer(&entry) : NULL;
 }

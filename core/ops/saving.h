@@ -1,6 +1,6 @@
 /* What the parts of `save` share. */
 #pragma once
-#include "core/ops/draft.h"
+#include "core/ops/assembly.h"
 #include "core/ops/save.h"
 #include "core/ops/stat_cache.h"
 
@@ -25,7 +25,7 @@ enum ck_evidence {
 	CK_EVIDENCE_BIRTH, /* it is written once; links to it come and go, and move its ctime */
 };
 
-/* A regular file in the local directory of a draft. */
+/* A regular file in the local directory of an assembly. */
 struct ck_source {
 	const char *name;
 	struct statx status;
@@ -35,7 +35,7 @@ struct ck_source {
 
 void ck_save_describe(ck_entry *entry, const struct statx *status);
 /* Thread-safe. */
-bool ck_save_file(struct ck_saving *saving, const ck_draft *directory, struct ck_source *source,
+bool ck_save_file(struct ck_saving *saving, const ck_assembly *directory, struct ck_source *source,
 		  GError **error);
 /* Each returns the checkpoint's directory, or the file that it is to hold. */
 ck_entry *ck_save_directory(struct ck_saving *saving, const char *path, GError **error);

@@ -1,14 +1,14 @@
-#include "core/ops/draft.h"
+#include "core/ops/assembly.h"
 
 #include "core/ops/warm.h"
 #include "core/tree/build.h"
 #include "core/util/scope.h"
 
-ck_draft *ck_draft_top(ck_repo *repo, ck_claim *claim, ck_entry *entry, const char *path)
+ck_assembly *ck_assembly_top(ck_repo *repo, ck_claim *claim, ck_entry *entry, const char *path)
 {
-	ck_draft *draft = g_new(ck_draft, 1);
+	ck_assembly *assembly = g_new(ck_assembly, 1);
 
-	*draft = (ck_draft){
+	*assembly = (ck_assembly){
 		.repo = repo,
 		.claim = claim,
 		.entry = ck_entry_ref(entry),
@@ -17,51 +17,51 @@ ck_draft *ck_draft_top(ck_repo *repo, ck_claim *claim, ck_entry *entry, const ch
 		.path = g_strdup(path),
 		.holds = 1,
 	};
-	return draft;
+	return assembly;
 }
 
-ck_draft *ck_draft_enter(ck_draft *parent, ck_entry *entry)
+ck_assembly *ck_assembly_enter(ck_assembly *parent, ck_entry *entry)
 {
 	g_autofree char *path = g_build_filename(parent->path, entry->name, NULL);
-	ck_draft *draft = ck_draft_top(parent->repo, parent->claim, entry, path);
+	ck_assembly *assembly = ck_assembly_top(parent->repo, parent->claim, entry, path);
 
-	draft->parent = ck_draft_hold(parent);
-	ck_draft_add(parent, entry);
-	return draft;
+	assembly->parent = ck_assembly_hold(parent);
+	ck_assembly_add(parent, entry);
+	return assembly;
 }
 
-void ck_draft_add(ck_draft *draft, ck_entry *entry)
+void ck_assembly_add(ck_assembly *assembly, ck_entry *entry)
 {
-	g_ptr_array_add(draft->children, ck_entry_ref(entry));
+	g_ptr_array_add(assembly->children, ck_entry_ref(entry));
 }
 
-ck_draft *ck_draft_hold(ck_draft *draft)
+ck_assembly *ck_assembly_hold(ck_assembly *assembly)
 {
-	draft->holds++;
-	return draft;
+	assembly->holds++;
+	return assembly;
 }
 
-bool ck_draft_release(ck_draft *draft, bool done, GError **error)
+bool ck_assembly_release(ck_assembly *assembly, bool done, GError **error)
 {
 	if (!done)
-		draft->spoiled = true;
-	if (--draft->holds)
+		assembly->spoiled = true;
+	if (--assembly->holds)
 		return done;
 
-	if (!draft->spoiled && draft->claim)
-		done = ck_tree_fill(draft->repo->tree, draft->claim, draft->entry, draft->children,
-				    error);
+	if (!assembly->spoiled && assembly->claim)
+		done = ck_tree_fill(assembly->repo->tree, assembly->claim, assembly->entry,
+				    assembly->children, error);
 	/* Whoever spoiled this directory has reported why. */
-	if (draft->parent && draft->spoiled)
-		draft->parent->spoiled = true;
+	if (assembly->parent && assembly->spoiled)
+		assembly->parent->spoiled = true;
 
-	ck_draft *parent = draft->parent;
-	ck_close_fd(&draft->fd);
-	g_ptr_array_unref(draft->children);
-	ck_entry_unref(draft->entry);
-	g_free(draft->path);
-	g_free(draft);
-	return parent ? ck_draft_release(parent, done, error) : done;
+	ck_assembly *parent = assembly->parent;
+	ck_close_fd(&assembly->fd);
+	g_ptr_array_unref(assembly->children);
+	ck_entry_unref(assembly->entry);
+	g_free(assembly->path);
+	g_free(assembly);
+	return parent ? ck_assembly_release(parent, done, error) : done;
 }
 
 static bool check_parents(ck_repo *repo, const char *path, GError **error)
@@ -79,7 +79,7 @@ static bool check_parents(ck_repo *repo, const char *path, GError **error)
 	return check_parents(repo, parent, error);
 }
 
-bool ck_draft_check_name(ck_repo *repo, const char *path, GError **error)
+bool ck_assembly_check_name(ck_repo *repo, const char *path, GError **error)
 {
 	if (!*path)
 		return ck_fail(error, EINVAL, "a checkpoint needs a name, such as orders/chk-1");
@@ -93,8 +93,8 @@ bool ck_draft_check_name(ck_repo *repo, const char *path, GError **error)
 	return ck_error_is(absence, ENOENT) || ck_fail_with(error, absence);
 }
 
-bool ck_draft_commit(ck_repo *repo, const char *path, ck_entry *entry, ck_claim *claim,
-		     unsigned flags, int64_t started, GError **error)
+bool ck_assembly_commit(ck_repo *repo, const char *path, ck_entry *entry, ck_claim *claim,
+			unsigned flags, int64_t started, GError **error)
 {
 	struct ck_change change = {
 		.kind = CK_CREATE,
