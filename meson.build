@@ -25,5 +25,6 @@ subdir('core')
 subdir('fs')
 subdir('tools')
 # Defined here so that it lands at the top of the build directory.
-ckptfs = executable('ckptfs', 'tools/main.c', dependencies: cli, build_by_default: false)
+ckptfs = executable('ckptfs', 'tools/main.c', dependencies: cli, install: true)
+subdir('tools/package')
 subdir('tests')

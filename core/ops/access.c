@@ -5,7 +5,6 @@
 #include <openssl/crypto.h>
 
 #define KEY_ID_SIZE 8
-#define KEYS_MAX 256
 
 /* The config, and the wrapped key that opened it. */
 typedef struct {
@@ -90,7 +89,7 @@ static bool find_key(ck_repo *repo, const struct ck_secret *secret, ck_pass *pas
 	if (!objects)
 		return false;
 
-	for (size_t i = 0; i < MIN(objects->len, KEYS_MAX); i++) {
+	for (size_t i = 0; i < MIN(objects->len, CK_KEYS_MAX); i++) {
 		const struct ck_object *object = objects->pdata[i];
 		g_autoptr(GError) failure = NULL;
 		g_autoptr(GBytes) key =
@@ -122,8 +121,7 @@ static ck_keys *unlock(ck_repo *repo, const struct ck_secret *secret, ck_pass *p
 			    has_secret
 				    ? "%s is not encrypted, but a key or password was given; if it "
 				      "should be, it has been replaced"
-				    : "%s is encrypted; give --key-file, --password-file or "
-				      "CKPTFS_PASSWORD",
+				    : "%s is encrypted",
 			    location);
 		return NULL;
 	}

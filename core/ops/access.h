@@ -4,6 +4,7 @@
 
 #define CK_CONFIG "config"
 #define CK_KEYS "keys"
+#define CK_KEYS_MAX 256
 
 /* Stores the master key, wrapped by `secret`. `id`, if given, is set to its name under CK_KEYS. */
 bool ck_access_add_key(ck_store *store, const struct ck_config *config, const uint8_t *master,

@@ -1,10 +1,7 @@
 #include "core/ops/keyring.h"
-#include "core/util/random.h"
+#include "core/ops/access.h"
 
 #include <openssl/crypto.h>
-
-#define FOLDER "keys"
-#define ID_SIZE 8
 
 static void free_key(void *element)
 {
@@ -26,7 +23,7 @@ static int by_creation(const void *a, const void *b)
 static bool load_key(ck_repo *repo, const struct ck_object *object, const struct ck_secret *secret,
 		     GPtrArray *keys, GError **error)
 {
-	const char *id = object->name + strlen(FOLDER "/");
+	const char *id = object->name + strlen(CK_KEYS "/");
 	uint8_t master[CK_KEY_SIZE];
 
 	if (id[strspn(id, "0123456789abcdef")] || object->size > CK_CONFIG_LIMIT)
@@ -53,7 +50,7 @@ GPtrArray *ck_keyring_list(ck_repo *repo, const struct ck_secret *secret, GError
 	if (!repo->config.encrypted)
 		ck_fail(error, EINVAL, "the repository is not encrypted, so it has no keys");
 	else
-		objects = ck_store_list(repo->data.store, FOLDER, error);
+		objects = ck_store_list(repo->data.store, CK_KEYS, error);
 	if (!objects)
 		return NULL;
 	for (size_t i = 0; i < objects->len; i++)
@@ -78,21 +75,18 @@ static const struct ck_stored_key *find_key(GPtrArray *keys, const char *id)
 char *ck_keyring_add(ck_repo *repo, const struct ck_secret *secret, GError **error)
 {
 	g_autoptr(GPtrArray) keys = ck_keyring_list(repo, secret, error);
-	uint8_t id[ID_SIZE];
+	char *id = NULL;
 
 	if (!keys)
 		return NULL;
-	if (find_key(keys, NULL)) {
+	if (find_key(keys, NULL))
 		ck_fail(error, EEXIST, "that is key %s already", find_key(keys, NULL)->id);
-		return NULL;
-	}
-	ck_random_fill(id, sizeof(id));
-
-	g_autoptr(GBytes) wrapped = ck_key_wrap(&repo->config, repo->master_key, secret, error);
-	g_autofree char *name = ck_path_join(FOLDER, ck_hex(id, sizeof(id)).text);
-	if (!wrapped || !ck_store_create(repo->data.store, name, wrapped, error))
-		return NULL;
-	return g_path_get_basename(name);
+	else if (keys->len >= CK_KEYS_MAX)
+		ck_fail(error, ENOSPC, "a repository has at most %d keys: remove one", CK_KEYS_MAX);
+	else
+		ck_access_add_key(repo->data.store, &repo->config, repo->master_key, secret, &id,
+				  error);
+	return id;
 }
 
 bool ck_keyring_remove(ck_repo *repo, const char *id, const struct ck_secret *secret,
@@ -111,8 +105,8 @@ bool ck_keyring_remove(ck_repo *repo, const char *id, const struct ck_secret *se
 			"key %s is in use: open the repository with another key to remove it", id);
 
 	ck_store *store = repo->data.store;
-	g_autofree char *name = ck_path_join(FOLDER, key->id);
-	g_autofree char *own_name = ck_path_join(FOLDER, own->id);
+	g_autofree char *name = ck_path_join(CK_KEYS, key->id);
+	g_autofree char *own_name = ck_path_join(CK_KEYS, own->id);
 	if (!ck_store_delete(store, (const char *const[]){name}, 1, error))
 		return false;
 

@@ -37,7 +37,8 @@ const struct command command_seal = {
 	.description =
 		"Makes DIR a checkpoint: read-only, and listed in the history. Where DIR was "
 		"written through a mount, give its path in that mount, which then refuses while "
-		"a file beneath is still open for writing.",
+		"a file beneath is still open for writing. "
+		"Checkpoints beneath DIR become part of it, and leave the history.",
 	.examples = "cp -a ~/state /mnt/ckpt/orders/chk-3 && ckptfs seal /mnt/ckpt/orders/chk-3",
 	.least_args = 1,
 	.most_args = 1,
