@@ -85,9 +85,7 @@ static struct ck_repo_options repo_options_for(struct options *options, const ch
 	}
 	return (struct ck_repo_options){
 		.url = url,
-		.store = {.retry_time = options->retry_time,
-			  .upload_limit = options->limit_upload,
-			  .download_limit = options->limit_download},
+		.store = options->store,
 		.cache = {.directories = (const char *const *)options->cache_dirs,
 			  .size = options->cache_size,
 			  .patient = options->offline},

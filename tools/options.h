@@ -18,8 +18,8 @@ struct options {
 	/* Every command. */
 	char *repo, *config, *password_file, *key_file, *stats_file;
 	char **cache_dirs;
-	uint64_t cache_size, limit_upload, limit_download;
-	int64_t retry_time;
+	uint64_t cache_size;
+	struct ck_store_options store;
 	bool offline, quiet, json, help;
 
 	/* Writing. */

@@ -93,6 +93,9 @@ bool ck_hdfs_fail(const ck_http_reply *reply, GError **error)
 	for (size_t i = 0; i < G_N_ELEMENTS(meanings); i++)
 		if (g_str_equal(meanings[i].exception, name))
 			code = meanings[i].error;
+	/* HttpFS passes this refusal on without its name. */
+	if (strstr(message_of(exception), "is not allowed to impersonate"))
+		code = EACCES;
 	/* A NameNode that is not active yet cannot judge a token, and says so inside a refusal. */
 	if (ck_hdfs_is_exception(reply, "StandbyException") ||
 	    ck_hdfs_is_exception(reply, "RetriableException"))

@@ -21,6 +21,7 @@ import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.server.namenode.NameNodeAdapter;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.authorize.ProxyUsers;
 import org.apache.hadoop.test.MetricsAsserts;
 import org.apache.kerby.kerberos.kerb.server.SimpleKdcServer;
 import org.apache.log4j.BasicConfigurator;
@@ -85,6 +86,10 @@ public final class Hdfs {
   private void startCluster(boolean highlyAvailable) throws Exception {
     conf.set("dfs.replication", "1");
     conf.set("dfs.datanode.hostname", "localhost");
+    // Closing a file races with the report of its last block, and by default sleeps 400 ms if it
+    // is first, as it mostly is on one host.
+    conf.set("dfs.client.block.write.locateFollowingBlock.initial.delay.ms", "2");
+    conf.set("dfs.client.block.write.locateFollowingBlock.retries", "14");
     conf.set("dfs.ha.tail-edits.period", "1");
     conf.set("hadoop.proxyuser." + System.getProperty("user.name") + ".hosts", "127.0.0.1");
     conf.set("hadoop.proxyuser." + System.getProperty("user.name") + ".groups", "*");
@@ -202,6 +207,7 @@ public final class Hdfs {
     settings.addResource(site);
     var server = constructor.newInstance(settings, new Configuration(false));
     server.start();
+    ProxyUsers.refreshSuperUserGroupsConfiguration(conf); // HttpFS has reset this shared state
     return "127.0.0.1:" + server.getUrl().getPort();
   }
 
