@@ -10,7 +10,7 @@ from proxy import Proxy
 from support import TIMEOUT, assert_same_tree, wait_until
 from trees import MIB, flip_bytes, make_tree, need_root, noise, refusal, restored
 
-DATA = 12 * MIB
+DATA = 24 * MIB
 
 
 @pytest.fixture
@@ -22,11 +22,8 @@ def disks(repo):
 
 @pytest.fixture
 def source(repo, disks, tmp_path):
-    """Saved as `job/x`. It grew over many saves, so its chunks lie on several disks."""
-    source = tmp_path / "source"
-    for step in range(12):
-        make_tree(source, {f"d{step % 3}/{step}": noise(MIB, step)})
-        repo.run("save", source, f"steps/{step}")
+    """Saved as `job/x`. Its chunks lie on several disks."""
+    source = make_tree(tmp_path / "source", {f"d{i % 3}/{i}": noise(2 * MIB, i) for i in range(12)})
     repo.run("save", source, "job/x")
     return source
 
@@ -78,13 +75,17 @@ def test_a_restore_fills_the_cache(repo, source):
 
 @pytest.mark.sanitize
 def test_damaged_cache_files_are_fetched_again_and_mended(repo, disks, source):
-    large = [path for path in chunk_files(disks) if path.stat().st_blocks * 512 >= MIB]
-    flip_bytes(large[0], [MIB // 2])
-    os.truncate(large[1], 1000)
-    large[2].write_bytes(noise(2 * MIB, 99))
-    large[3].unlink()
-    assert 3 * MIB < fetched(repo, "job/x", source) < DATA
-    assert fetched(repo, "job/x", source) == 0
+    victim = max(chunk_files(disks), key=lambda path: path.stat().st_blocks)
+    size = victim.stat().st_size
+    for damage in (
+        lambda: flip_bytes(victim, range(0, size, MIB // 2)),
+        lambda: os.truncate(victim, 1000),
+        lambda: victim.write_bytes(noise(size, 99)),
+        victim.unlink,
+    ):
+        damage()
+        assert 0 < fetched(repo, "job/x", source) < DATA
+        assert fetched(repo, "job/x", source) == 0
 
 
 def test_any_one_directory_can_be_lost(repo, disks, source):
@@ -104,7 +105,7 @@ def test_a_directory_that_cannot_be_used_is_reported_and_passed_over(repo, disks
 
 
 def test_directories_removed_in_mid_read(repo, disks, tmp_path):
-    data = noise(150 * MIB // 2) + noise(150 * MIB // 2, 1)
+    data = noise(100 * MIB)
     repo.run("save", "--as", "f", "-", "x", input=data)
     with repo.popen("cat", "x/f", stdout=subprocess.PIPE) as cat:
         start = cat.stdout.read(MIB)

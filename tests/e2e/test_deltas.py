@@ -2,10 +2,11 @@
 
 import os
 import random
+from pathlib import Path
 
 import pytest
 
-from trees import KIB, MIB, flip_bytes, noise, packs_of, refusal
+from trees import KIB, MIB, flip_bytes, noise, refusal
 
 
 class Table:
@@ -104,9 +105,9 @@ def test_damage_in_a_chain_is_an_error(new_host, encrypt, victim):
     repo, table = new_host().init(encrypt), Table(300_000)
     added = []
     for number in (0, 1):
-        before = packs_of(repo) | commits_of(repo)
+        before = objects_of(repo)
         save(repo, number, table.step())
-        added.append(max((packs_of(repo) | commits_of(repo)) - before, key=os.path.getsize))
+        added.append(max(objects_of(repo) - before, key=os.path.getsize))
     size = os.path.getsize(added[victim])
     flip_bytes(added[victim], range(size // 3, size // 2, size // 60))
     host = repo.other_host()
@@ -114,6 +115,6 @@ def test_damage_in_a_chain_is_an_error(new_host, encrypt, victim):
     assert not (host.home / "copy").exists()
 
 
-def commits_of(host):
-    """A small pack travels inside its commit."""
-    return {entry.path for entry in os.scandir(f"{host.url}/log")}
+def objects_of(host):
+    """Not only packs: a small one travels inside its commit."""
+    return {path for path in Path(host.url).rglob("*") if path.is_file()}

@@ -154,7 +154,7 @@ def test_bad_names_are_refused_before_anything_is_read(repo, source, tmp_path):
         "job/chk-1/inside": "is a checkpoint",
         "job/../x": "..",
         "/": "name",
-        "n" * 256: "long",
+        "n" * 256: "255 bytes",
     }
     for name, cause in causes.items():
         assert cause in refusal(repo, "save", "--as", "f", name, "--", "touch", tmp_path / "ran")
