@@ -216,6 +216,8 @@ bool ck_compact(ck_repo *repo, const struct ck_compact_options *options,
 		return false;
 	if (!options->execute)
 		return !options->schedule || schedule(&compaction, error);
+	if (options->dry_run)
+		ck_survey_ignore_trash(survey, ck_clock_wall() - options->keep_deleted);
 	return ck_tidy_trash(repo, options, report, error) &&
 	       ck_tidy_holds(repo, options, report, error) && execute_pending(&compaction, error) &&
 	       (!options->schedule || schedule(&compaction, error)) &&

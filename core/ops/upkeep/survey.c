@@ -18,10 +18,12 @@ struct ck_survey {
 	uint64_t foreign_epoch;
 	unsigned database_losses;
 	uint64_t kept_bytes, trash_bytes;
+	int64_t trash_horizon;
 
 	/* Of the walk under way. */
 	ck_resolver *resolver;
 	uint8_t flags;
+	bool in_trash;
 };
 
 ck_survey *ck_survey_new(ck_repo *repo, size_t memory, struct ck_progress *progress)
@@ -43,6 +45,11 @@ void ck_survey_free(ck_survey *survey)
 	if (survey)
 		ck_survey_reset(survey);
 	g_free(survey);
+}
+
+void ck_survey_ignore_trash(ck_survey *survey, int64_t before)
+{
+	survey->trash_horizon = before;
 }
 
 uint8_t ck_survey_marks(ck_survey *survey, const struct ck_chunk *copy)
@@ -137,6 +144,9 @@ static bool mark_node(ck_survey *survey, const struct ck_id *id, int height, uns
 		if (node->height)
 			marked = mark_node(survey, &entry->content.id, node->height - 1, depth,
 					   error);
+		else if (survey->in_trash && depth == 1 && survey->trash_horizon &&
+			 ck_trash_time(entry) < survey->trash_horizon)
+			continue;
 		else if (S_ISDIR(entry->mode))
 			marked = mark_node(survey, &entry->content.id, -1, depth + 1, error);
 		else
@@ -185,10 +195,11 @@ static bool mark_in_order(ck_survey *survey, const struct ck_id *root, GError **
 
 	uint64_t live_bytes = survey->kept_bytes;
 	g_autoptr(ck_entry) trash = ck_tree_top(tree, root, CK_TRASH, error);
-	if (!trash || !mark_node(survey, &trash->content.id, -1, 1, error))
-		return false;
+	survey->in_trash = true;
+	bool marked = trash && mark_node(survey, &trash->content.id, -1, 1, error);
+	survey->in_trash = false;
 	survey->trash_bytes = survey->kept_bytes - live_bytes;
-	return true;
+	return marked;
 }
 
 static bool still_holds(const ck_survey *survey)

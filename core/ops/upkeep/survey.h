@@ -25,6 +25,8 @@ bool ck_survey_update(ck_survey *survey, GError **error);
 bool ck_survey_extend(ck_survey *survey, const struct ck_head *head, GError **error);
 /* Makes the next update start over, so that what has become needless loses its marks. */
 void ck_survey_reset(ck_survey *survey);
+/* Only for a dry run: leaves unmarked what was deleted before then, as if it had expired. */
+void ck_survey_ignore_trash(ck_survey *survey, int64_t before);
 
 uint8_t ck_survey_marks(ck_survey *survey, const struct ck_chunk *copy);
 /* Stored bytes of the marked copies that only the trash needs. */
