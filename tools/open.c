@@ -5,6 +5,16 @@
 
 #include <sched.h>
 
+/* Keyboards and editors differ in whether an accent is a character of its own. */
+static struct ck_secret password_secret(const char *password)
+{
+	char *bytes = g_utf8_validate(password, -1, NULL)
+			      ? g_utf8_normalize(password, -1, G_NORMALIZE_NFC)
+			      : g_strdup(password);
+
+	return (struct ck_secret){CK_SECRET_PASSWORD, g_bytes_new_take(bytes, strlen(bytes))};
+}
+
 static bool read_password(const char *path, struct ck_secret *secret, GError **error)
 {
 	g_auto(GStrv) lines = textfile_lines(path, error);
@@ -20,7 +30,7 @@ static bool read_password(const char *path, struct ck_secret *secret, GError **e
 	}
 	if (!password)
 		return ck_fail(error, EINVAL, "the password file %s is empty", path);
-	*secret = (struct ck_secret){CK_SECRET_PASSWORD, g_bytes_new(password, strlen(password))};
+	*secret = password_secret(password);
 	return true;
 }
 
@@ -52,7 +62,7 @@ static bool choose_secret(const struct options *options, struct ck_secret *secre
 		return cli_read_secret(of_password == of_files ? options->password_file : NULL,
 				       of_key == of_files ? options->key_file : NULL, secret,
 				       error);
-	*secret = (struct ck_secret){CK_SECRET_PASSWORD, g_bytes_new(password, strlen(password))};
+	*secret = password_secret(password);
 	return true;
 }
 

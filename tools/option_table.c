@@ -102,7 +102,8 @@ const struct option_spec option_table[] = {
 	{"noxattr", SCOPE_SETTING, OPTION_SWITCH, AT(no_xattr),
 	 .help = "refuse extended attributes, which makes small writes faster"},
 	{"seal-on", SCOPE_SETTING, OPTION_REPEATED, AT(seal_rules), "RULE",
-	 .help = "add or remove a rule for the renames that seal; may be repeated"},
+	 .help = "a further rename that seals, as suffix:GLOB or marker:GLOB; "
+		 "no-tmp, no-orbax, no-flink and none remove the usual ones; may be repeated"},
 	{"lazy", SCOPE_FLAG, OPTION_SWITCH, AT(lazy), .letter = 'z',
 	 .help = "detach the mount even if it is busy"},
 	{"prometheus", SCOPE_FLAG, OPTION_SWITCH, AT(prometheus),

@@ -81,9 +81,14 @@ static bool load_file(struct options *options, const char *path, GError **error)
 
 	if (!lines)
 		return ck_fail_within(error, "config file: ");
-	for (size_t i = 0; lines[i]; i++)
-		if (!load_line(options, g_strstrip(lines[i]), error))
+	for (size_t i = 0; lines[i]; i++) {
+		g_autoptr(GString) line = g_string_new(lines[i]);
+
+		/* Text that was pasted from a web page has no-break spaces. */
+		g_string_replace(line, "\u00a0", " ", 0);
+		if (!load_line(options, g_strstrip(line->str), error))
 			return ck_fail_within(error, "%s, line %zu: ", path, i + 1);
+	}
 	return true;
 }
 

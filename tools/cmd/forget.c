@@ -139,7 +139,7 @@ static void report_space(struct cli *cli, const char *count, json_t *result)
 	}
 	json_object_set_new(result, "trash_bytes", json_count(space.trash));
 	json_object_set_new(result, "dead_bytes", json_count(space.dead));
-	cli_summary(cli, "forgot %s; %s awaits compaction, %s of it once the trash expires", count,
+	cli_summary(cli, "forgot %s; %s awaits compaction (%s of it in the trash)", count,
 		    format_size(space.trash + space.dead).text, format_size(space.trash).text);
 }
 
