@@ -10,7 +10,11 @@
 /* Values are this build's own structs, so a change to those needs a new name here. */
 #define COPY_NAME "index1-%u"
 #define COPIES_MAX 1024
-#define WARNINGS_ONLY 2
+/*
+ * Above every level, that of the option dump too. Once a write to its log has failed, as on a full
+ * disk, Debian's RocksDB aborts at the next line.
+ */
+#define LOG_NOTHING 6
 
 struct rocks {
 	struct ck_kv_engine engine;
@@ -139,7 +143,7 @@ static rocksdb_options_t *make_options(void)
 	rocksdb_options_set_manifest_preallocation_size(options, 0);
 	rocksdb_options_set_stats_dump_period_sec(options, 0);
 	rocksdb_options_set_stats_persist_period_sec(options, 0);
-	rocksdb_options_set_info_log_level(options, WARNINGS_ONLY);
+	rocksdb_options_set_info_log_level(options, LOG_NOTHING);
 	rocksdb_options_set_keep_log_file_num(options, 1);
 	return options;
 }
