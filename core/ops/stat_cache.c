@@ -80,6 +80,19 @@ void ck_stat_cache_close(ck_stat_cache *cache)
 	g_free(cache);
 }
 
+static void drop(struct ck_span key, struct ck_span value, void *batch)
+{
+	ck_kv_batch_delete(batch, key);
+}
+
+void ck_stat_cache_clear(ck_kv *kv)
+{
+	g_autoptr(ck_kv_batch) batch = ck_kv_batch_new();
+
+	ck_kv_scan(kv, CK_KV_STAT, drop, batch);
+	ck_kv_write(kv, batch);
+}
+
 static void write_note(ck_stat_cache *cache, const struct ck_stamp *stamp,
 		       const struct ck_note *note, GBytes *proof)
 {

@@ -24,6 +24,8 @@ ck_stat_cache *ck_stat_cache_open(ck_kv *kv);
 void ck_stat_cache_close(ck_stat_cache *cache);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_stat_cache, ck_stat_cache_close)
 
+void ck_stat_cache_clear(ck_kv *kv);
+
 /* True if there is a note, and the repository has its content, on which `claim` now relies. */
 bool ck_stat_cache_recall(ck_stat_cache *cache, const struct ck_stamp *stamp, ck_claim *claim,
 			  struct ck_note *note);

@@ -67,6 +67,13 @@ def test_status_warm_and_clear(repo, source):
     assert fetched(repo, "job/x", source) == 0
 
 
+def test_a_save_after_clear_fills_the_cache_again(repo, source):
+    repo.run("save", source, "job/y")
+    repo.run("cache", "clear")
+    repo.run("save", source, "job/z")
+    assert fetched(repo, "job/z", source) == 0
+
+
 def test_a_restore_fills_the_cache(repo, source):
     host = repo.other_host()
     assert fetched(host, "job/x", source) == DATA

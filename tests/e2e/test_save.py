@@ -271,7 +271,6 @@ def test_what_compaction_took_is_read_again(repo, source):
     other = repo.other_host()
     other.run("forget", "1", "2")
     other.run("compact", "--keep-deleted=0", "--grace=0")
-    repo.run("cache", "clear")
     repo.run("save", source, "3")
     assert_same_tree(source, restored(repo.other_host(), "3"))
 

@@ -1,4 +1,5 @@
 #include "core/ops/history.h"
+#include "core/ops/stat_cache.h"
 #include "core/ops/warm.h"
 #include "core/util/clock.h"
 #include "tools/commands.h"
@@ -170,6 +171,8 @@ static bool run_clear(struct cli *cli, GError **error)
 
 	if (!top || !ck_cache_clear(cli->repo->data.cache, &freed, error))
 		return false;
+	/* So that the next save reads every file, and thereby fills the cache again. */
+	ck_stat_cache_clear(cli->repo->kv);
 	if (cli->options.json)
 		print_json(JSON_COUNTS(json_object(), {"freed_bytes", freed}));
 	cli_summary(cli, "freed %s", format_size(freed).text);
