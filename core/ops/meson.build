@@ -9,6 +9,7 @@ core_sources += files(
   'cat.c',
   'copy.c',
   'assembly.c',
+  'exclude.c',
   'extract.c',
   'local.c',
   'patch.c',

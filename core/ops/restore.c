@@ -344,12 +344,13 @@ bool ck_restore(ck_repo *repo, ck_entry *entry, const struct ck_restore_options 
 	resolved.destination = destination;
 	struct restoring restoring = {repo, entry, &resolved, report};
 	struct ck_totals totals = ck_entry_totals(entry);
-	g_autofree char *real =
-		g_file_test(destination, G_FILE_TEST_IS_DIR) ? realpath(destination, NULL) : NULL;
 	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func(g_free);
 
 	ck_progress_expect(options->progress, totals.files, totals.bytes);
 	make_parents(destination, made);
+
+	g_autofree char *real =
+		g_file_test(destination, G_FILE_TEST_IS_DIR) ? realpath(destination, NULL) : NULL;
 	if (restore_to(&restoring, real ? real : destination, error))
 		return true;
 	for (unsigned i = 0; i < made->len; i++)

@@ -12,11 +12,7 @@ struct ck_save_options {
 	const char *file_name;	    /* in the checkpoint; a stream needs one */
 	mode_t stream_mode;
 
-	/*
-	 * Globs, NULL-terminated. One with a slash before its end matches the path from the top of
-	 * the source, any other a name at any depth; one that ends in a slash, directories only.
-	 */
-	const char *const *excludes;
+	const char *const *excludes;	      /* see exclude.h */
 	const char *const *cache_directories; /* left out, as the repository is */
 	bool reread;
 	bool dry_run;

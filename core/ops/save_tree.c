@@ -2,10 +2,10 @@
 #include "core/ops/saving.h"
 
 #include "core/format/checksum.h"
+#include "core/ops/exclude.h"
 #include "core/ops/local.h"
 #include "core/util/scope.h"
 
-#include <fnmatch.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
@@ -34,6 +34,7 @@ struct walk {
 	ck_group *small, *large;
 	uint64_t waits;
 	GHashTable *links;
+	GArray *excludes;
 	GArray *own_directories; /* struct identity */
 };
 
@@ -119,32 +120,6 @@ static enum ck_evidence evidence_for(const struct visit *visit, const char *name
 	    (strcmp(suffix, ".sst") == 0 || strcmp(suffix, ".blob") == 0))
 		return CK_EVIDENCE_BIRTH;
 	return visit->evidence;
-}
-
-static bool matches(const char *pattern, const char *relative, const char *name, bool directory)
-{
-	g_autofree char *glob = g_strdup(pattern);
-
-	if (g_str_has_suffix(glob, "/")) {
-		if (!directory)
-			return false;
-		glob[strlen(glob) - 1] = '\0';
-	}
-	if (!strchr(glob, '/'))
-		return fnmatch(glob, name, 0) == 0;
-
-	const char *start = glob + (g_str_has_prefix(glob, "./") ? 2 : *glob == '/');
-	g_autofree char *path = ck_path_join(relative, name);
-	return fnmatch(start, path, FNM_PATHNAME) == 0;
-}
-
-static bool is_excluded(const struct walk *walk, const struct visit *visit, const char *name,
-			bool directory)
-{
-	for (const char *const *at = walk->saving->options->excludes; at && *at; at++)
-		if (matches(*at, visit->relative, name, directory))
-			return true;
-	return false;
 }
 
 static void note_own_directory(struct walk *walk, const char *path)
@@ -307,7 +282,7 @@ static bool add_name(struct walk *walk, struct visit *visit, const char *name, G
 	const char *path = visit->assembly->path;
 	struct statx status;
 
-	if (is_excluded(walk, visit, name, false))
+	if (ck_excludes_match(walk->excludes, visit->relative, name, false))
 		return true;
 	if (statx(visit->assembly->fd, name, AT_SYMLINK_NOFOLLOW, CK_STATX, &status) != 0)
 		return ck_fail_errno(error,
@@ -322,7 +297,7 @@ static bool add_name(struct walk *walk, struct visit *visit, const char *name, G
 		g_warning("%s/%s is a socket, and is left out", path, name);
 	else if (!S_ISDIR(status.stx_mode))
 		return add_leaf(walk, visit, name, &status, error);
-	else if (is_excluded(walk, visit, name, true))
+	else if (ck_excludes_match(walk->excludes, visit->relative, name, true))
 		return true;
 	else if (is_own_directory(walk, &status))
 		g_warning("%s/%s is the repository or its cache, and is left out", path, name);
@@ -401,7 +376,8 @@ ck_entry *ck_save_directory(struct ck_saving *saving, const char *path, GError *
 	g_autoptr(GHashTable) links =
 		g_hash_table_new_full(identity_hash, identity_equal, link_free, NULL);
 	g_autoptr(GArray) own_directories = g_array_new(false, false, sizeof(struct identity));
-	struct walk walk = {saving, small, large, 0, links, own_directories};
+	g_autoptr(GArray) excludes = ck_excludes_new(saving->options->excludes, path);
+	struct walk walk = {saving, small, large, 0, links, excludes, own_directories};
 
 	note_own_directory(&walk, ck_store_directory(saving->repo->data.store));
 	for (const char *const *at = saving->options->cache_directories; at && *at; at++)

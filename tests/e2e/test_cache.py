@@ -123,13 +123,15 @@ def test_directories_removed_in_mid_read(repo, disks, tmp_path):
     assert cat.returncode == 0
 
 
-@pytest.mark.parametrize("size", ["16k", "4m"])
+@pytest.mark.parametrize("size", ["16k", "64k", "4m"])
 def test_a_full_cache_disk_fails_nothing(repo, tmp_path, size):
     need_root()
     source = make_tree(tmp_path / "source", {"a": noise(DATA), "b": b"b"})
-    script = f"""mkdir -p "$CKPTFS_CACHE_DIR" && mount -t tmpfs -o size={size} none "$CKPTFS_CACHE_DIR" &&
+    script = f"""mkdir {repo.cache} && mount -t tmpfs -o size={size} none {repo.cache} &&
         "$0" save "$1" x && "$0" save "$1" y && "$0" restore y "$2" && ! "$0" cache warm y"""
-    result = repo.execute("unshare", "-m", "sh", "-c", script, repo.program, source, tmp_path / "copy")
+    result = repo.execute(
+        "unshare", "-m", "sh", "-c", script, repo.program, source, tmp_path / "copy"
+    )
     assert_same_tree(source, tmp_path / "copy")
     assert "could keep only" in result.stderr
 

@@ -123,7 +123,9 @@ def test_a_new_volume_is_filled(repo, source, out):
     need_root()
     script = """mount -t tmpfs none "$1" && mkdir "$1/lost+found" && "$0" restore x "$1" &&
                 "$0" restore --update x "$1" && diff -r "$2" "$1" """
-    result = repo.execute("unshare", "-m", "sh", "-c", script, repo.program, out, source, check=False)
+    result = repo.execute(
+        "unshare", "-m", "sh", "-c", script, repo.program, out, source, check=False
+    )
     assert result.stdout.splitlines()[-1] == f"Only in {out}: lost+found"
 
 
@@ -190,7 +192,9 @@ def test_update_reaches_the_state_from_any_other(repo, tmp_path):
     for name in ("empty", "symlink", "linked-too"):
         (copy / name).unlink()
     make_tree(copy, {"names": b"file", "empty/d/f": b"", "symlink": b"", "linked-too": b"other"})
-    make_tree(copy, {"extra/f": b"", "many/1/extra": b"", "text": b"short", "many/1/50": b"x" * 9999})
+    make_tree(
+        copy, {"extra/f": b"", "many/1/extra": b"", "text": b"short", "many/1/50": b"x" * 9999}
+    )
     os.setxattr(copy / "large", "user.extra", b"")
     (copy / "large").chmod(0o600)
     flip_bytes(copy / "sparse", [MIB, 8 * MIB])

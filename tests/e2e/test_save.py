@@ -199,9 +199,10 @@ def test_a_file_that_keeps_changing_fails_the_save(repo, source):
 def save_slowly(repo, source, meanwhile):
     """Calls meanwhile() once the save has begun to upload a large file, and not yet read it all."""
     (source / "big").write_bytes(noise(96 * MIB))
+    before = packs_of(repo)
     command = ("save", "--uploads=1", "--limit-upload=64M", source, "x")
     save = repo.popen(*command, stderr=subprocess.PIPE, text=True)
-    wait_until(lambda: packs_of(repo), "the first pack", interval=0.001)
+    wait_until(lambda: packs_of(repo) - before, "the first pack", interval=0.001)
     meanwhile()
     return save.communicate()[1]
 
@@ -275,6 +276,21 @@ def test_what_compaction_took_is_read_again(repo, source):
     assert_same_tree(source, restored(repo.other_host(), "3"))
 
 
+def test_what_compaction_takes_during_the_save_is_read_again(repo, source):
+    def take_it():
+        other.run("forget", "1")
+        other.run("compact", "--keep-deleted=0", "--grace=0")
+
+    other = repo.other_host()
+    (source / "a").write_bytes(noise(5 * MIB, 1))
+    settle()
+    repo.run("save", source, "1")
+    for home in repo.cache.glob("*/homes/*"):
+        home.unlink()
+    assert save_slowly(repo, source, take_it) == ""
+    assert_same_tree(source, restored(repo.other_host(), "x"))
+
+
 def make_rocksdb_checkpoint(database, checkpoint):
     make_tree(checkpoint, {"CURRENT": b"MANIFEST-000001\n", "MANIFEST-000001": b"m"})
     for file in database.iterdir():
@@ -310,9 +326,10 @@ def test_a_time_too_close_to_the_save_is_not_trusted(repo, tmp_path):
 def test_exclude(repo, tmp_path):
     kept = ["a", "d/tmp/x", "d/cache", "d/e/f.bak"]
     dropped = ["x.log", "d/e/y.log", "tmp/x", "cache/x", "d/f.bak"]
+    dropped += ["typed/x", "absolute/x", "x.o", "d/e/x.o"]
     source = make_tree(tmp_path / "source", dict.fromkeys(kept + dropped, b""))
-    patterns = ["*.log", "/tmp", "cache/", "./d/*.bak"]
-    repo.run("save", *(f"--exclude={pattern}" for pattern in patterns), source, "x")
+    patterns = ["*.log", "/tmp", "cache/", "./d/*.bak", "source/typed", f"{source}/abs*", "**/*.o"]
+    repo.run("save", *(f"--exclude={pattern}" for pattern in patterns), "source", "x", cwd=tmp_path)
     copy = restored(repo, "x")
     assert {str(p.relative_to(copy)) for p in copy.rglob("*") if p.is_file()} == set(kept)
 
@@ -341,11 +358,21 @@ def test_leaves_out_the_repository_the_cache_and_sockets(new_host, source):
 def test_paths_longer_than_path_max_and_the_limit_on_depth(repo, tmp_path):
     def nest(top, name, depth):
         top.mkdir()
-        script = f"for i in $(seq {depth}); do mkdir {name} && cd {name}; done; echo end >f; ln -s f l"
-        run("bash", "-c", script, cwd=top)
+        script = f"for i in $(seq {depth}); do mkdir {name} && cd {name}; done"
+        run("bash", "-c", f"{script}; echo end >f; ln -s f l", cwd=top)
         return top
 
     repo.run("save", nest(tmp_path / "long", "n" * 200, 30), "long")
-    found = run("find", restored(repo, "long"), "-name", "l", "-execdir", "cat", "{}", ";", env={"PATH": os.defpath})
+    found = run(
+        "find",
+        restored(repo, "long"),
+        "-name",
+        "l",
+        "-execdir",
+        "cat",
+        "{}",
+        ";",
+        env={"PATH": os.defpath},
+    )
     assert found.stdout == "end\n"
     assert "512 deep" in refusal(repo, "save", nest(tmp_path / "deep", "d", 520), "deep")

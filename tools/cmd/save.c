@@ -124,7 +124,8 @@ const struct command command_save = {
 		"0.\n"
 		"An --exclude pattern is a shell glob. With a slash before its end it matches a "
 		"path from the top of SRC, and otherwise a name at any depth. One that ends in a "
-		"slash matches only directories. --dry-run lists the files that would be read.",
+		"slash matches only directories, and ** matches across slashes. --dry-run lists "
+		"the files that would be read.",
 	.examples = "ckptfs save /var/lib/orders orders/chk-1\n"
 		    "ckptfs save --exclude '*.log' --exclude /tmp/ ~/state jobs/a/chk-7\n"
 		    "ckptfs save --as orders.sql dumps/monday -- pg_dump orders",
