@@ -173,9 +173,9 @@ json_t *ck_control_status(const char *directory, GError **error)
 	return status;
 }
 
-bool ck_control_daemon(const char *directory, pid_t *daemon, GError **error)
+bool ck_control_settle(const char *directory, pid_t *daemon, GError **error)
 {
-	g_autoptr(GBytes) answer = ask(directory, CK_ASK_DAEMON, error);
+	g_autoptr(GBytes) answer = ask(directory, CK_ASK_SETTLE, error);
 	if (!answer)
 		return false;
 

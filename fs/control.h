@@ -30,8 +30,11 @@ bool ck_control_sync(const char *directory, GError **error);
 bool ck_control_seal(const char *directory, GError **error);
 /* What `ckptfs status --json` prints. Sends no request to the store. */
 json_t *ck_control_status(const char *directory, GError **error);
-/* The mount's process, or 0 if it cannot be seen from here. */
-bool ck_control_daemon(const char *directory, pid_t *daemon, GError **error);
+/*
+ * Drains, with the files that were closed a moment ago, ahead of an unmount. Gives the mount's
+ * process, or 0 if that cannot be seen from here.
+ */
+bool ck_control_settle(const char *directory, pid_t *daemon, GError **error);
 
 /* Whether a ckptfs mount, alive or not, has its top at this resolved path. */
 bool ck_is_mount_point(const char *path);

@@ -1,5 +1,19 @@
 fs_sources = files(
+  'attributes.c',
+  'call.c',
+  'commands.c',
   'control.c',
+  'edit.c',
+  'failures.c',
+  'files.c',
+  'inodes.c',
+  'listings.c',
+  'names.c',
+  'numbers.c',
+  'session.c',
+  'status.c',
+  'view.c',
+  'xattrs.c',
 )
 
 fs = declare_dependency(

@@ -11,7 +11,7 @@ enum ck_request {
 	CK_ASK_SYNC,
 	CK_ASK_SEAL,
 	CK_ASK_STATUS, /* gives JSON */
-	CK_ASK_DAEMON, /* gives a struct ck_daemon */
+	CK_ASK_SETTLE, /* gives a struct ck_daemon */
 	CK_REQUEST_COUNT,
 };
 

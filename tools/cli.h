@@ -60,6 +60,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ck_repo_options, cli_repo_options_clear)
 bool cli_read_secret(const char *password_file, const char *key_file, struct ck_secret *secret,
 		     GError **error);
 
+/* Those given, or else the usual one. */
+char **cli_cache_directories(struct options *options);
 /* Opens cli->repo, unless it is open already. */
 bool cli_open(struct cli *cli, GError **error);
 /* Opens the repository that --to names. The caller frees it. */
@@ -76,6 +78,10 @@ char *cli_resolve(struct cli *cli, const char *name, GError **error);
 bool cli_locate(struct cli *cli, const char *name, ck_mounted **mounted, GError **error);
 /* As cli_resolve(), for a name that must exist. `path` may be NULL. */
 ck_entry *cli_find(struct cli *cli, const char *name, char **path, GError **error);
+/* As cli_resolve(), for a name that is in the open repository whatever it looks like. */
+char *cli_resolve_name(struct cli *cli, const char *name, GError **error);
+/* An absolute local path, with links followed as far as it can be reached. */
+char *cli_resolve_local(const char *path);
 
 /* The whole result of a small change, as in "pinned orders/chk-1", or as JSON. */
 void cli_announce(struct cli *cli, const char *done, const char *path);

@@ -9,6 +9,9 @@
 	X(restore) \
 	X(cat) \
 	X(ls) \
+	X(mount) \
+	X(umount) \
+	X(status) \
 	X(list) \
 	X(latest) \
 	X(diff) \

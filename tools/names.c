@@ -4,6 +4,19 @@
 
 #include <unistd.h>
 
+char *cli_resolve_local(const char *path)
+{
+	char *resolved = realpath(path, NULL);
+	if (resolved)
+		return resolved;
+
+	g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+	g_autofree char *parent = g_path_get_dirname(absolute);
+	g_autofree char *name = g_path_get_basename(absolute);
+	g_autofree char *above = cli_resolve_local(parent);
+	return g_build_filename(above, name, NULL);
+}
+
 static char *descend(struct cli *cli, const char *directory, const char *name, GError **error)
 {
 	if (g_str_equal(name, "@latest"))
@@ -11,7 +24,7 @@ static char *descend(struct cli *cli, const char *directory, const char *name, G
 	return ck_name_check(name, error) ? ck_path_join(directory, name) : NULL;
 }
 
-static char *resolve_parts(struct cli *cli, const char *name, GError **error)
+char *cli_resolve_name(struct cli *cli, const char *name, GError **error)
 {
 	g_auto(GStrv) parts = g_strsplit(name, "/", -1);
 	char *path = g_strdup("");
@@ -103,7 +116,7 @@ char *cli_resolve(struct cli *cli, const char *name, GError **error)
 	if (!cli_locate(cli, name, &mounted, error) ||
 	    (mounted && !follow_mount(cli, mounted, error)) || !cli_open(cli, error))
 		return NULL;
-	return resolve_parts(cli, mounted ? mounted->name : name ?: "", error);
+	return cli_resolve_name(cli, mounted ? mounted->name : name ?: "", error);
 }
 
 ck_entry *cli_find(struct cli *cli, const char *name, char **path, GError **error)

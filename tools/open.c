@@ -86,17 +86,22 @@ static unsigned usable_cores(void)
 	return cores;
 }
 
-static struct ck_repo_options repo_options_for(struct options *options, const char *url)
+char **cli_cache_directories(struct options *options)
 {
 	if (!options->cache_dirs) {
 		g_autofree char *usual = g_build_filename(g_get_user_cache_dir(), "ckptfs", NULL);
 
 		options_append(&options->cache_dirs, usual);
 	}
+	return options->cache_dirs;
+}
+
+static struct ck_repo_options repo_options_for(struct options *options, const char *url)
+{
 	return (struct ck_repo_options){
 		.url = url,
 		.store = options->store,
-		.cache = {.directories = (const char *const *)options->cache_dirs,
+		.cache = {.directories = (const char *const *)cli_cache_directories(options),
 			  .size = options->cache_size,
 			  .patient = options->offline},
 		.no_deltas = options->no_deltas,

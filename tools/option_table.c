@@ -101,6 +101,8 @@ const struct option_spec option_table[] = {
 	 .help = "only fsync, sealing and umount wait for the store"},
 	{"noxattr", SCOPE_SETTING, OPTION_SWITCH, AT(no_xattr),
 	 .help = "refuse extended attributes, which makes small writes faster"},
+	{"subdir", SCOPE_FLAG, OPTION_TEXT, AT(subdir), "NAME",
+	 .help = "mount only this directory of the repository"},
 	{"seal-on", SCOPE_SETTING, OPTION_REPEATED, AT(seal_rules), "RULE",
 	 .help = "a further rename that seals, as suffix:GLOB or marker:GLOB; "
 		 "no-tmp, no-orbax, no-flink and none remove the usual ones; may be repeated"},

@@ -39,6 +39,7 @@ struct options {
 
 	/* mount, umount, status */
 	bool foreground, async, no_xattr, lazy, prometheus;
+	char *subdir;
 	char **seal_rules;
 	char **kernel_options; /* those of mount(8), such as "ro" and "allow_other" */
 

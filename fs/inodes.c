@@ -1,0 +1,628 @@
+#include "fs/inodes.h"
+
+#include "core/format/checksum.h"
+#include "core/util/clock.h"
+#include "core/util/scope.h"
+#include "fs/numbers.h"
+
+#define TOP_ID 1
+
+struct ck_inodes {
+	pthread_mutex_t lock; /* guards the rest, and every inode */
+	GHashTable *by_id;
+	GHashTable *by_name; /* those that are NAMED */
+	GHashTable *superseded;
+	GHashTable *writing;
+	struct ck_numbers numbers;
+	uint64_t last_id;
+};
+
+enum state {
+	NAMED,
+	SUPERSEDED, /* keeps its path, so that the last close wins */
+	REMOVED,
+};
+
+struct ck_inode {
+	ck_inodes *table;
+	uint64_t id, number;
+	uint64_t references;
+	ck_inode *parent;
+	char *name; /* of the top, its path */
+	ck_entry *entry;
+	uint64_t epoch;
+	uint64_t stamp; /* of all that the kernel would not notice changing */
+	int64_t seen_at;
+	struct ck_open *open;
+	enum state state;
+	bool frozen, spoiled;
+};
+
+void ck_spot_clear(ck_spot *spot)
+{
+	g_clear_pointer(&spot->path, g_free);
+	g_clear_pointer(&spot->snapshot, ck_entry_unref);
+}
+
+void ck_sighting_clear(ck_sighting *sighting)
+{
+	g_clear_pointer(&sighting->entry, ck_entry_unref);
+}
+
+static guint hash_name(const void *inode)
+{
+	const ck_inode *key = inode;
+
+	return (guint)ck_natural_number(key->parent->id, key->name);
+}
+
+static gboolean same_name(const void *a, const void *b)
+{
+	const ck_inode *left = a, *right = b;
+
+	return left->parent == right->parent && g_str_equal(left->name, right->name);
+}
+
+static ck_inode *find_child(ck_inode *parent, const char *name)
+{
+	return g_hash_table_lookup(parent->table->by_name,
+				   &(ck_inode){.parent = parent, .name = (char *)name});
+}
+
+static uint64_t stamp_of(const ck_entry *entry)
+{
+	uint64_t fields[] = {entry->mode & S_IFMT, entry->device, 0, 0, 0, 0};
+
+	if (S_ISLNK(entry->mode))
+		fields[2] = ck_checksum(entry->target, strlen(entry->target));
+	if (S_ISREG(entry->mode)) {
+		fields[2] = ck_checksum(&entry->content.id, sizeof(entry->content.id));
+		fields[3] = entry->content.size;
+		fields[4] = entry->mtime.tv_sec;
+		fields[5] = entry->mtime.tv_nsec;
+	}
+	return ck_checksum(fields, sizeof(fields));
+}
+
+static void keep_entry(ck_inode *inode, ck_entry *entry)
+{
+	g_autoptr(ck_entry) old = inode->entry;
+
+	inode->entry = entry ? ck_entry_ref(entry) : NULL;
+}
+
+static void record(ck_inode *inode, const ck_sighting *seen)
+{
+	bool is_directory = S_ISDIR(seen->entry->mode);
+	bool needs_entry = is_directory || inode->open || seen->how != CK_SEEN_IN_SNAPSHOT;
+
+	keep_entry(inode, needs_entry ? seen->entry : NULL);
+	inode->epoch = seen->epoch;
+	inode->stamp = stamp_of(seen->entry);
+	inode->frozen |= is_directory && seen->how != CK_SEEN_LIVE;
+	inode->seen_at = ck_clock_steady();
+}
+
+static ck_inode *new_inode(ck_inodes *table, ck_inode *parent, const char *name)
+{
+	ck_inode *inode = g_new(ck_inode, 1);
+
+	*inode = (ck_inode){
+		.table = table,
+		.id = ++table->last_id,
+		.number = parent ? ck_number_of(&table->numbers, parent->number, name)
+				 : CK_TOP_NUMBER,
+		.references = 1,
+		.parent = parent,
+		.name = g_strdup(name),
+	};
+	g_hash_table_insert(table->by_id, GSIZE_TO_POINTER(inode->id), inode);
+	if (parent) {
+		parent->references++;
+		g_hash_table_add(table->by_name, inode);
+	}
+	return inode;
+}
+
+static void free_open(struct ck_open *open)
+{
+	ck_file_free(open->file);
+	g_free(open);
+}
+
+static void free_inode(void *pointer)
+{
+	ck_inode *inode = pointer;
+
+	keep_entry(inode, NULL);
+	g_clear_pointer(&inode->open, free_open);
+	g_free(inode->name);
+	g_free(inode);
+}
+
+ck_inodes *ck_inodes_new(const char *top_path, const ck_sighting *top)
+{
+	ck_inodes *table = g_new(ck_inodes, 1);
+
+	*table = (ck_inodes){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.by_id = g_hash_table_new_full(NULL, NULL, NULL, free_inode),
+		.by_name = g_hash_table_new(hash_name, same_name),
+		.superseded = g_hash_table_new(NULL, NULL),
+		.writing = g_hash_table_new(NULL, NULL),
+		.last_id = TOP_ID - 1,
+	};
+	ck_numbers_init(&table->numbers);
+	record(new_inode(table, NULL, top_path), top);
+	return table;
+}
+
+void ck_inodes_free(ck_inodes *table)
+{
+	g_hash_table_unref(table->by_name);
+	g_hash_table_unref(table->superseded);
+	g_hash_table_unref(table->writing);
+	g_hash_table_unref(table->by_id);
+	ck_numbers_clear(&table->numbers);
+	g_free(table);
+}
+
+size_t ck_inodes_count(ck_inodes *table)
+{
+	CK_LOCK(&table->lock);
+	return g_hash_table_size(table->by_id);
+}
+
+static void leave_state(ck_inode *inode)
+{
+	ck_inodes *table = inode->table;
+
+	if (inode->state == REMOVED)
+		ck_number_release(&table->numbers, inode->number);
+	else
+		g_hash_table_remove(inode->state == NAMED ? table->by_name : table->superseded,
+				    inode);
+}
+
+static void enter_state(ck_inode *inode, enum state state)
+{
+	ck_inodes *table = inode->table;
+
+	inode->state = state;
+	if (state == REMOVED)
+		ck_number_hold(&table->numbers, inode->number);
+	else
+		g_hash_table_add(state == NAMED ? table->by_name : table->superseded, inode);
+}
+
+static void set_state(ck_inode *inode, enum state state)
+{
+	leave_state(inode);
+	enter_state(inode, state);
+}
+
+static void release(ck_inode *inode, uint64_t references)
+{
+	/* The top lasts as long as the table, so its references need not add up. */
+	while (inode->parent && (inode->references -= references) == 0) {
+		ck_inode *parent = inode->parent;
+
+		leave_state(inode);
+		g_hash_table_remove(inode->table->by_id, GSIZE_TO_POINTER(inode->id));
+		inode = parent;
+		references = 1;
+	}
+}
+
+static ck_inode *hold(ck_inode *inode)
+{
+	if (inode)
+		inode->references++;
+	return inode;
+}
+
+static ck_inode *find_id(ck_inodes *table, uint64_t id)
+{
+	ck_inode *inode = g_hash_table_lookup(table->by_id, GSIZE_TO_POINTER(id));
+
+	g_assert(inode);
+	return inode;
+}
+
+ck_inode *ck_inodes_get(ck_inodes *table, uint64_t id)
+{
+	CK_LOCK(&table->lock);
+	return hold(find_id(table, id));
+}
+
+void ck_inodes_forget(ck_inodes *table, uint64_t id, uint64_t lookups)
+{
+	CK_LOCK(&table->lock);
+	release(find_id(table, id), lookups);
+}
+
+void ck_inode_unref(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	release(inode, 1);
+}
+
+uint64_t ck_inode_id(const ck_inode *inode)
+{
+	return inode->id;
+}
+
+uint64_t ck_inode_number(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	return inode->number;
+}
+
+ck_inode *ck_inode_parent(ck_inode *inode, char **name)
+{
+	CK_LOCK(&inode->table->lock);
+	if (name)
+		*name = g_strdup(inode->name);
+	return hold(inode->parent);
+}
+
+static ck_inode *nearest_frozen(ck_inode *inode)
+{
+	while (inode && !inode->frozen)
+		inode = inode->parent;
+	return inode;
+}
+
+static void append_name(GString *path, const char *name)
+{
+	if (path->len)
+		g_string_append_c(path, '/');
+	g_string_append(path, name);
+}
+
+/* False if it was removed. *base_length is the length of the path to `base`. */
+static bool append_path(GString *path, const ck_inode *inode, const ck_inode *base,
+			size_t *base_length)
+{
+	if (inode->state == REMOVED ||
+	    (inode->parent && !append_path(path, inode->parent, base, base_length)))
+		return false;
+	append_name(path, inode->name);
+	if (inode == base)
+		*base_length = path->len;
+	return true;
+}
+
+static ck_spot locate(ck_inode *inode, const char *name)
+{
+	g_autoptr(GString) path = g_string_sized_new(127);
+	ck_inode *base = nearest_frozen(inode);
+	size_t base_length = 0;
+
+	if (!append_path(path, inode, base, &base_length))
+		return (ck_spot){0};
+	if (name)
+		append_name(path, name);
+
+	ck_spot spot = {.path = g_string_free(g_steal_pointer(&path), false)};
+	if (base) {
+		spot.snapshot = ck_entry_ref(base->entry);
+		spot.within = spot.path + base_length + (spot.path[base_length] == '/');
+		spot.epoch = base->epoch;
+	}
+	return spot;
+}
+
+ck_spot ck_inode_locate(ck_inode *inode, const char *name)
+{
+	CK_LOCK(&inode->table->lock);
+	return locate(inode, name);
+}
+
+GPtrArray *ck_inodes_seen_since(ck_inodes *table, int64_t time)
+{
+	GPtrArray *found = g_ptr_array_new_with_free_func((GDestroyNotify)ck_inode_unref);
+	GHashTableIter inodes;
+	ck_inode *inode;
+
+	CK_LOCK(&table->lock);
+	g_hash_table_iter_init(&inodes, table->by_id);
+	while (g_hash_table_iter_next(&inodes, NULL, (void **)&inode))
+		if (inode->seen_at >= time && inode->state != REMOVED &&
+		    !nearest_frozen(inode->parent))
+			g_ptr_array_add(found, hold(inode));
+	return found;
+}
+
+char *ck_inodes_find_writer(ck_inodes *table, const char *directory)
+{
+	g_autofree char *prefix = ck_path_join(directory, "");
+	GHashTableIter writers;
+	ck_inode *inode;
+
+	CK_LOCK(&table->lock);
+	g_hash_table_iter_init(&writers, table->writing);
+	while (g_hash_table_iter_next(&writers, (void **)&inode, NULL)) {
+		g_auto(ck_spot) spot = locate(inode, NULL);
+
+		if (spot.path && g_str_has_prefix(spot.path, prefix))
+			return g_steal_pointer(&spot.path);
+	}
+	return NULL;
+}
+
+ck_sighting ck_inode_recall(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	return (ck_sighting){inode->entry ? ck_entry_ref(inode->entry) : NULL, inode->epoch,
+			     CK_SEEN_LIVE};
+}
+
+bool ck_inode_is_current(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	return inode->state == NAMED;
+}
+
+static uint64_t size_of(const ck_inode *inode, const ck_entry *entry)
+{
+	if (inode->open)
+		return ck_file_size(inode->open->file);
+	if (S_ISLNK(entry->mode))
+		return strlen(entry->target);
+	return S_ISDIR(entry->mode) ? 4096 : entry->content.size;
+}
+
+struct stat ck_inode_stat(ck_inode *inode, const ck_entry *entry)
+{
+	CK_LOCK(&inode->table->lock);
+	uint64_t size = size_of(inode, entry);
+	bool all_hole = S_ISREG(entry->mode) && ck_id_is_zero(&entry->content.id) &&
+			!(inode->open && inode->open->written);
+
+	return (struct stat){
+		.st_ino = inode->number,
+		.st_mode = entry->mode,
+		/* For a directory, 1 tells find(1) that the count is not kept. */
+		.st_nlink = inode->state == REMOVED ? 0 : MAX(entry->link_count, 1),
+		.st_uid = entry->uid,
+		.st_gid = entry->gid,
+		.st_rdev = entry->device,
+		.st_size = (off_t)size,
+		.st_blocks = all_hole ? 0 : (blkcnt_t)((size + 511) / 512),
+		/* Each write costs a request, so have a new file written in large ones. */
+		.st_blksize = !size ? CK_MIB : 128 * CK_KIB,
+		.st_atim = entry->has_atime ? entry->atime : entry->mtime,
+		.st_mtim = entry->mtime,
+		.st_ctim = entry->mtime,
+	};
+}
+
+static bool has_unsaved_changes(const ck_inode *inode)
+{
+	return inode->open && ck_file_is_dirty(inode->open->file);
+}
+
+static bool is_same_directory(const ck_inode *inode, const ck_sighting *seen)
+{
+	const struct ck_seal *old = &inode->entry->directory.seal;
+	const struct ck_seal *new = &seen->entry->directory.seal;
+
+	if (inode->frozen && !ck_id_equal(&inode->entry->content.id, &seen->entry->content.id))
+		return false;
+	/* A seal is absorbed when a directory above it is sealed. */
+	return old->state == CK_UNSEALED || seen->how == CK_SEEN_IN_SNAPSHOT ||
+	       (new->time == old->time && (!inode->frozen || new->state == CK_SEALED));
+}
+
+static bool is_same(const ck_inode *inode, const ck_sighting *seen)
+{
+	if (!seen->entry || inode->spoiled)
+		return false;
+	if (has_unsaved_changes(inode))
+		return S_ISREG(seen->entry->mode);
+	return inode->stamp == stamp_of(seen->entry) &&
+	       (!S_ISDIR(seen->entry->mode) || is_same_directory(inode, seen));
+}
+
+static bool confirm(ck_inode *inode, const ck_sighting *seen)
+{
+	if (inode->state != NAMED)
+		return false;
+	if (inode->parent && !is_same(inode, seen)) {
+		set_state(inode, SUPERSEDED);
+		return false;
+	}
+	if (!seen->entry || has_unsaved_changes(inode))
+		return seen->entry;
+
+	ck_sighting kept = *seen;
+	if (kept.how == CK_SEEN_IN_SNAPSHOT && !nearest_frozen(inode))
+		kept.how = CK_SEEN_LIVE;
+	if (inode->parent || S_ISDIR(kept.entry->mode))
+		record(inode, &kept);
+	return true;
+}
+
+bool ck_inode_confirm(ck_inode *inode, const ck_sighting *seen)
+{
+	CK_LOCK(&inode->table->lock);
+	return confirm(inode, seen);
+}
+
+static const ck_inode *checkpoint_of(const ck_inode *directory)
+{
+	while (directory->parent && directory->parent->frozen)
+		directory = directory->parent;
+	return directory;
+}
+
+ck_inode *ck_inode_adopt(ck_inode *parent, const char *name, const ck_sighting *seen)
+{
+	ck_inodes *table = parent->table;
+
+	CK_LOCK(&table->lock);
+	ck_inode *base = nearest_frozen(parent);
+	if (seen->how == CK_SEEN_IN_SNAPSHOT && !base)
+		return NULL;
+
+	ck_inode *inode = find_child(parent, name);
+	if (inode && confirm(inode, seen)) {
+		hold(inode);
+	} else {
+		inode = new_inode(table, parent, name);
+		record(inode, seen);
+		if (!base && seen->entry->link_id)
+			inode->number = ck_number_of_live_link(&table->numbers, parent->number,
+							       name, seen->entry);
+	}
+	if (base && seen->entry->link_id)
+		inode->number = ck_number_of_link(&table->numbers, checkpoint_of(base)->number,
+						  seen->entry);
+	return inode;
+}
+
+void ck_inode_spoil(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	inode->spoiled = true;
+}
+
+void ck_inode_update(ck_inode *inode, const ck_sighting *changed)
+{
+	CK_LOCK(&inode->table->lock);
+	record(inode, changed);
+}
+
+void ck_inode_thaw(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	for (; inode; inode = inode->parent)
+		inode->frozen = false;
+}
+
+/* The inodes with this name: the superseded ones, then the current one. */
+static GPtrArray *bearers_of(ck_inode *parent, const char *name)
+{
+	const ck_inode key = {.parent = parent, .name = (char *)name};
+	GPtrArray *bearers = g_ptr_array_new();
+	GHashTableIter superseded;
+	ck_inode *inode;
+
+	g_hash_table_iter_init(&superseded, parent->table->superseded);
+	while (g_hash_table_iter_next(&superseded, (void **)&inode, NULL))
+		if (same_name(inode, &key))
+			g_ptr_array_add(bearers, inode);
+	if ((inode = find_child(parent, name)))
+		g_ptr_array_add(bearers, inode);
+	return bearers;
+}
+
+void ck_inode_move(ck_inode *parent, const char *name, ck_inode *to, const char *to_name)
+{
+	struct ck_numbers *numbers = &parent->table->numbers;
+
+	CK_LOCK(&parent->table->lock);
+	g_autoptr(GPtrArray) bearers = bearers_of(parent, name);
+	ck_inode *in_the_way = find_child(to, to_name);
+
+	if (in_the_way)
+		set_state(in_the_way, SUPERSEDED);
+	ck_number_assign(numbers, to->number, to_name,
+			 bearers->len ? ((ck_inode *)bearers->pdata[bearers->len - 1])->number
+				      : ck_number_of(numbers, parent->number, name));
+	ck_number_unassign(numbers, parent->number, name);
+	for (size_t i = 0; i < bearers->len; i++) {
+		ck_inode *inode = bearers->pdata[i];
+
+		leave_state(inode);
+		g_free(inode->name);
+		inode->name = g_strdup(to_name);
+		inode->parent = hold(to);
+		enter_state(inode, inode->state);
+		release(parent, 1);
+	}
+}
+
+void ck_inode_link(ck_inode *inode, ck_inode *to, const char *to_name, const ck_entry *link)
+{
+	struct ck_numbers *numbers = &inode->table->numbers;
+
+	CK_LOCK(&inode->table->lock);
+	ck_number_assign(numbers, inode->parent->number, inode->name, inode->number);
+	ck_number_assign(numbers, to->number, to_name, inode->number);
+	ck_number_assign_link(numbers, link, inode->number);
+}
+
+ck_inode *ck_inode_remove(ck_inode *parent, const char *name, const ck_sighting *last)
+{
+	struct ck_numbers *numbers = &parent->table->numbers;
+
+	CK_LOCK(&parent->table->lock);
+	g_autoptr(GPtrArray) bearers = bearers_of(parent, name);
+	ck_inode *inode = NULL;
+
+	for (size_t i = 0; i < bearers->len; i++) {
+		inode = bearers->pdata[i];
+		set_state(inode, REMOVED);
+		if (!inode->entry)
+			keep_entry(inode, last->entry);
+		if (inode->open)
+			ck_file_orphan(inode->open->file);
+	}
+	ck_number_unassign(numbers, parent->number, name);
+	if (last->entry->link_count == 2)
+		ck_number_unassign_link(numbers, last->entry);
+	return hold(inode);
+}
+
+void ck_inode_restore(ck_inode *inode)
+{
+	CK_LOCK(&inode->table->lock);
+	ck_number_assign(&inode->table->numbers, inode->parent->number, inode->name, inode->number);
+	set_state(inode, find_child(inode->parent, inode->name) ? SUPERSEDED : NAMED);
+}
+
+static struct ck_open *new_open(struct ck_files *files, const ck_sighting *seen)
+{
+	struct ck_open *open = g_new(struct ck_open, 1);
+
+	*open = (struct ck_open){
+		.file = ck_file_new(files, &seen->entry->content, seen->epoch,
+				    seen->how == CK_SEEN_IN_SNAPSHOT),
+		.content = seen->entry->content,
+		.saving = PTHREAD_MUTEX_INITIALIZER,
+	};
+	return open;
+}
+
+struct ck_open *ck_inode_open(ck_inode *inode, struct ck_files *files, const ck_sighting *seen,
+			      bool writer)
+{
+	CK_LOCK(&inode->table->lock);
+	if (!inode->open && !seen)
+		return NULL;
+	if (!inode->open)
+		inode->open = new_open(files, seen);
+	inode->open->users++;
+	if (writer && inode->open->writers++ == 0)
+		g_hash_table_add(inode->table->writing, inode);
+	hold(inode);
+	return inode->open;
+}
+
+void ck_inode_close(ck_inode *inode, bool writer)
+{
+	ck_inodes *table = inode->table;
+	struct ck_open *unused = NULL;
+
+	pthread_mutex_lock(&table->lock);
+	if (writer && --inode->open->writers == 0)
+		g_hash_table_remove(table->writing, inode);
+	if (--inode->open->users == 0)
+		unused = g_steal_pointer(&inode->open);
+	release(inode, 1);
+	pthread_mutex_unlock(&table->lock);
+	/* Its stream may have to wait for uploads. */
+	g_clear_pointer(&unused, free_open);
+}
