@@ -56,7 +56,8 @@ static bool parse_remote(const char *scheme, const char *rest, ck_url *url, GErr
 
 bool ck_url_parse(const char *text, ck_url *url, GError **error)
 {
-	g_autofree char *scheme = g_uri_parse_scheme(text);
+	g_autofree char *lower = g_ascii_strdown(text, -1);
+	g_autofree char *scheme = g_uri_parse_scheme(lower);
 	const char *rest = scheme ? text + strlen(scheme) + 1 : text;
 
 	*url = (ck_url){.scheme = CK_SCHEME_DIRECTORY};

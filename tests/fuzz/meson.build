@@ -1,6 +1,8 @@
 fuzz_targets = [
   'codec',
   'config',
+  'store_reply',
+  'store_settings',
 ]
 
 # `tests/run.sh fuzz` links them with libFuzzer. Other builds compile them, so that they cannot rot.

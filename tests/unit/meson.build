@@ -1,11 +1,13 @@
 unit_tests = [
-  'store',
   'cache',
   'chunker',
   'codec',
   'config',
   'crypto',
   'retention',
+  'store',
+  'store_faults',
+  'store_text',
 ]
 
 foreach name : unit_tests
