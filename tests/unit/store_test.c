@@ -236,9 +236,14 @@ static void run_race(ck_store *store, const char *name)
 
 static void test_race(struct fixture *fixture, const void *unused)
 {
-	run_race(fixture->store, "log/1");
-	run_race(fixture->store, "log/2");
-	assert_listing(fixture->store, "log", "log/1=2000,log/2=2000,");
+	int64_t enough = ck_clock_steady() + CK_SECOND;
+
+	/* Some servers keep the losers of one round waiting for many seconds. */
+	for (int round = 0; round < 10 && ck_clock_steady() < enough; round++) {
+		run_race(fixture->store, "log/1");
+		assert_listing(fixture->store, "log", "log/1=2000,");
+		delete(fixture->store, (const char *[]){"log/1", NULL});
+	}
 }
 
 static void test_folders(struct fixture *fixture, const void *unused)
