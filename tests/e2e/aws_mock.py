@@ -40,7 +40,7 @@ class KeyService(http.server.ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def issue(self):
+    def issue(self, **parameters):
         user = f"{self.minio['AWS_ACCESS_KEY_ID']}:{self.minio['AWS_SECRET_ACCESS_KEY']}"
         curl = (
             "curl",
@@ -52,7 +52,9 @@ class KeyService(http.server.ThreadingHTTPServer):
             "-u",
             user,
         )
-        form = "Action=AssumeRole&Version=2011-06-15"
+        form = urllib.parse.urlencode(
+            {"Action": "AssumeRole", "Version": "2011-06-15"} | parameters
+        )
         answer = run(*curl, "-d", form, self.minio["AWS_ENDPOINT_URL"] + "/").stdout
         found = ElementTree.fromstring(answer).find(".//{*}Credentials")
         keys = {field.tag.partition("}")[2]: field.text for field in found}

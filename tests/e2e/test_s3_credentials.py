@@ -7,7 +7,7 @@ import pytest
 
 from aws_mock import PASS, ROLE, KeyService
 from proxy import Proxy
-from support import wait_until
+from support import ROOT, wait_until
 
 
 @pytest.fixture
@@ -66,14 +66,28 @@ def test_wrong_secret(host, minio):
     assert "hush" not in message
 
 
-def test_session_token_from_a_windows_env_file(host, service):
-    issued = service.issue()
+def use_session(host, issued, ending=""):
     host.env |= {
-        "AWS_ACCESS_KEY_ID": issued["AccessKeyId"] + "\r",
-        "AWS_SECRET_ACCESS_KEY": issued["SecretAccessKey"] + "\r",
-        "AWS_SESSION_TOKEN": issued["SessionToken"] + "\r",
+        "AWS_ACCESS_KEY_ID": issued["AccessKeyId"] + ending,
+        "AWS_SECRET_ACCESS_KEY": issued["SecretAccessKey"] + ending,
+        "AWS_SESSION_TOKEN": issued["SessionToken"] + ending,
     }
+
+
+def test_session_token_from_a_windows_env_file(host, service):
+    use_session(host, service.issue(), ending="\r")
     assert host.init().json("list") == []
+
+
+def test_documented_policy_is_enough(host, service):
+    policy = (ROOT / "docs/stores.md").read_text().split("```")[1].removeprefix("json")
+    path = host.url.removeprefix("s3://")
+    policy = policy.replace("bucket/prod", path).replace(":::bucket", f":::{path.split('/')[0]}")
+    use_session(host, service.issue(Policy=policy))
+    host.init().run("save", "--as", "file", "-", "one", input="data")
+    host.run("compact")
+    assert host.other_host().run("cat", "one/file").stdout == "data"
+    assert "AccessDenied" in refusal(host, "--repo", f"{host.url}-other")
 
 
 def test_profiles(host, keys):
