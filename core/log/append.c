@@ -40,9 +40,15 @@ static enum ck_outcome consult_base(ck_log *log, uint64_t seq, uint64_t base_seq
 	return fall_behind(log, seq, last == seq ? CK_WON : CK_LOST);
 }
 
-static enum ck_outcome confirm(ck_log *log, const struct ck_commit *commit, bool created,
-			       GError **error)
+static enum ck_outcome confirm(ck_log *log, const struct ck_commit *commit, GBytes *object,
+			       bool created, GError **error)
 {
+	/* What stood in the way may be an earlier try of this very commit. */
+	struct ck_proof own = {.present = created};
+	if (!created &&
+	    !ck_log_prove(log, commit->seq, g_bytes_get_data(object, NULL), &own, error))
+		return CK_IN_DOUBT;
+
 	for (unsigned attempt = 1;; attempt++) {
 		struct ck_proof proof;
 		if (!ck_log_prove(log, commit->seq - 1, &commit->parent, &proof, error))
@@ -51,7 +57,7 @@ static enum ck_outcome confirm(ck_log *log, const struct ck_commit *commit, bool
 			return give_up(log, commit->seq, "the store was rolled back or made anew",
 				       error);
 		if (proof.newest_base < commit->seq)
-			return created ? CK_WON : fall_behind(log, commit->seq, CK_LOST);
+			return own.present ? CK_WON : fall_behind(log, commit->seq, CK_LOST);
 
 		g_autoptr(GError) failure = NULL;
 		enum ck_outcome outcome =
@@ -99,7 +105,7 @@ enum ck_outcome ck_log_append(ck_log *log, const struct ck_commit *commit, GByte
 	/* Only a refusal of the very first try is final: an earlier one may have won, and been
 	 * trimmed. */
 	if (created || resent || ck_store_counters(log->store).retries != retries)
-		outcome = confirm(log, commit, created, error);
+		outcome = confirm(log, commit, object, created, error);
 	else
 		log->taken_seq = commit->seq;
 	if (outcome != CK_IN_DOUBT)
