@@ -152,7 +152,7 @@ bool ck_load_from_store(const struct ck_data *data, ck_blocks *blocks, struct ck
 			return false;
 		if (!ck_loads_missing(loads, count))
 			return true;
-		if (!ck_log_refresh(data->log, 0, error) ||
+		if (!ck_log_recheck(data->log, error) ||
 		    !ck_index_sync(data->index, CK_KIND_DATA, error))
 			return false;
 		if (round == ROUNDS_MAX || ck_log_head(data->log).pack_version == version)

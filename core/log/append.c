@@ -35,8 +35,8 @@ static enum ck_outcome consult_base(ck_log *log, uint64_t seq, uint64_t base_seq
 	uint64_t last = ck_state_last_commit(base, log->writer);
 	if (!last && base->writers_horizon >= seq)
 		return give_up(log, seq, "the log was trimmed far past it meanwhile", error);
-	if (last == seq && ck_log_head(log).seq < base_seq)
-		ck_log_replace_state(log, g_steal_pointer(&base));
+	if (last == seq)
+		ck_log_skip_to(log, g_steal_pointer(&base));
 	return fall_behind(log, seq, last == seq ? CK_WON : CK_LOST);
 }
 

@@ -73,13 +73,29 @@ static enum step read_tail(ck_log *log, size_t window, GError **error)
 	return step;
 }
 
-static bool start_from_base(ck_log *log, uint64_t seq, GError **error)
+static bool start_from_base(ck_log *log, uint64_t seq, bool rolled_back, GError **error)
 {
 	struct ck_state *state = seq ? ck_log_read_base(log, seq, error) : ck_state_new();
 
 	if (state)
-		ck_log_replace_state(log, state);
+		(rolled_back ? ck_log_replace_state : ck_log_skip_to)(log, state);
 	return state;
+}
+
+static bool is_recent(int64_t proved_at)
+{
+	return proved_at && ck_clock_steady() - proved_at < CK_PROOF_LIFETIME;
+}
+
+/* After a slow catch-up, the commit that seemed to be missing may have been trimmed meanwhile. */
+static enum step confirm_end(ck_log *log, GError **error)
+{
+	struct ck_head head = ck_log_head(log);
+	bool genuine;
+
+	if (!ck_log_vouch(log, head.seq, &head.hash, &genuine, error))
+		return STEP_FAILED;
+	return genuine ? STEP_AT_END : STEP_ASTRAY;
 }
 
 /* Makes sure that the head is in the store's history, then reads on. */
@@ -101,19 +117,22 @@ static enum step prove_and_read(ck_log *log, GError **error)
 		step = take_step(&next, error);
 	} else {
 		g_autoptr(GError) failure = NULL;
+		bool rolled_back = proof.newest_base <= head.seq;
 
-		if (proof.newest_base <= head.seq)
+		if (rolled_back)
 			g_warning("%s no longer has commit %" G_GUINT64_FORMAT
 				  ", which this host saw: it was rolled back, or is damaged",
 				  ck_store_location(log->store), head.seq);
 		/* A base vanishes when a newer one has come. */
-		if (!start_from_base(log, proof.newest_base, &failure))
+		if (!start_from_base(log, proof.newest_base, rolled_back, &failure))
 			return ck_error_is(failure, ENOENT) || ck_fail_with(error, failure)
 				       ? STEP_ASTRAY
 				       : STEP_FAILED;
 	}
 	if (step == STEP_APPLIED)
 		step = read_tail(log, 4, error);
+	if (step == STEP_AT_END && !is_recent(began))
+		step = confirm_end(log, error);
 	if (step == STEP_AT_END)
 		log->proved_at = began;
 	return step;
@@ -124,12 +143,12 @@ static bool catch_up(ck_log *log, GError **error)
 	uint64_t taken = atomic_exchange(&log->taken_seq, 0);
 	int64_t proved_at = log->proved_at;
 
-	if (proved_at && ck_clock_steady() - proved_at < CK_PROOF_LIFETIME) {
+	if (is_recent(proved_at)) {
 		enum step step = read_tail(log, taken ? 2 : 1, error);
 
 		if (step == STEP_FAILED)
 			return false;
-		if (step == STEP_AT_END && ck_log_head(log).seq >= taken)
+		if (step == STEP_AT_END && ck_log_head(log).seq >= taken && is_recent(proved_at))
 			return true;
 	}
 	for (unsigned round = 0; round < ROUNDS_MAX; round++) {
@@ -178,6 +197,12 @@ bool ck_log_refresh(ck_log *log, int64_t max_age, GError **error)
 	return true;
 }
 
+bool ck_log_recheck(ck_log *log, GError **error)
+{
+	log->proved_at = 0;
+	return ck_log_refresh(log, 0, error);
+}
+
 bool ck_log_audit(ck_log *log, GError **error)
 {
 	g_autoptr(GArray) commits = ck_log_list(log, CK_LOG, error);
@@ -186,8 +211,8 @@ bool ck_log_audit(ck_log *log, GError **error)
 
 	uint64_t last = commits->len ? g_array_index(commits, uint64_t, commits->len - 1) : 0;
 	for (unsigned round = 0; round < CK_READ_ATTEMPTS; round++) {
-		log->proved_at = log->refreshed_at = 0;
-		if (!ck_log_refresh(log, 0, error))
+		log->refreshed_at = 0;
+		if (!ck_log_recheck(log, error))
 			return false;
 		if (ck_log_head(log).seq >= last)
 			return true;

@@ -73,9 +73,9 @@ static void forget_new_packs(ck_log *log)
 	log->head.pack_version++;
 }
 
-void ck_log_replace_state(ck_log *log, struct ck_state *state)
+/* The caller holds the lock. */
+static void replace_state(ck_log *log, struct ck_state *state)
 {
-	CK_WRITE_LOCK(&log->lock);
 	ck_state_free(log->state);
 	log->state = state;
 	follow_state(log);
@@ -86,6 +86,21 @@ void ck_log_replace_state(ck_log *log, struct ck_state *state)
 
 	CK_LOCK(&log->objects_lock);
 	ck_lru_clear(log->objects);
+}
+
+void ck_log_replace_state(ck_log *log, struct ck_state *state)
+{
+	CK_WRITE_LOCK(&log->lock);
+	replace_state(log, state);
+}
+
+void ck_log_skip_to(ck_log *log, struct ck_state *state)
+{
+	CK_WRITE_LOCK(&log->lock);
+	if (state->seq > log->head.seq)
+		replace_state(log, state);
+	else
+		ck_state_free(state);
 }
 
 static void note_rival(ck_log *log, uint64_t writer)

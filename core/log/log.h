@@ -49,6 +49,8 @@ struct ck_head ck_log_head(ck_log *log);
  * callers share one. Costs one request when nothing is new and the log was used lately.
  */
 bool ck_log_refresh(ck_log *log, int64_t max_age, GError **error);
+/* Catches up without trusting any clock. Do this before blaming the store for a missing object. */
+bool ck_log_recheck(ck_log *log, GError **error);
 /* Catches up, and lists the log to prove that no commit is missing from its middle. */
 bool ck_log_audit(ck_log *log, GError **error);
 

@@ -53,6 +53,8 @@ struct ck_proof {
 bool ck_log_apply(ck_log *log, const struct ck_commit *commit, GBytes *object);
 /* Takes `state` in place of the present one. */
 void ck_log_replace_state(ck_log *log, struct ck_state *state);
+/* The same, unless another thread has brought the head as far already. */
+void ck_log_skip_to(ck_log *log, struct ck_state *state);
 void ck_log_load_saved(ck_log *log);
 
 bool ck_log_prove(ck_log *log, uint64_t seq, const struct ck_id *hash, struct ck_proof *proof,

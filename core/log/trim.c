@@ -62,7 +62,10 @@ static void keep_below(GArray *numbers, uint64_t limit)
 		g_array_set_size(numbers, numbers->len - 1);
 }
 
-/* Commits are in order of time, near enough for tidying. */
+/*
+ * Commits are in order of time, near enough for tidying. One may land long after its own time, but
+ * always before that of its successor.
+ */
 static bool keep_older(ck_log *log, GArray *commits, int64_t time, GError **error)
 {
 	size_t low = 0, high = commits->len;
@@ -70,7 +73,7 @@ static bool keep_older(ck_log *log, GArray *commits, int64_t time, GError **erro
 	for (size_t probe = high - 1; low < high; probe = low + (high - low) / 2) {
 		g_autoptr(GError) failure = NULL;
 		g_autoptr(ck_commit) commit = ck_log_read_commit(
-			log, g_array_index(commits, uint64_t, probe), NULL, &failure);
+			log, g_array_index(commits, uint64_t, probe) + 1, NULL, &failure);
 
 		if (failure && !ck_error_is(failure, ENOENT) && !ck_error_is(failure, EBADMSG))
 			return ck_fail_with(error, failure);

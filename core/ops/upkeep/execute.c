@@ -213,7 +213,7 @@ static bool run_group(const struct run *run, const GArray *group, bool retires, 
 			return true;
 		/* Another compaction, or a fold, may have taken packs from under this one. */
 		bool was_gone = ck_error_is(failure, ENOENT) || ck_error_is(failure, EBADMSG);
-		if (was_gone && !ck_log_refresh(log, 0, error))
+		if (was_gone && !ck_log_recheck(log, error))
 			return false;
 		if (was_gone && version == ck_log_head(log).pack_version)
 			return ck_fail(error, EBADMSG,

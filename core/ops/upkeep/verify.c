@@ -87,7 +87,7 @@ static bool check_settled(const struct check *check, GError **error)
 			return false;
 		if (!check->report->damage->len)
 			return true;
-		if (!ck_log_refresh(log, 0, error))
+		if (!ck_log_recheck(log, error))
 			return false;
 		if (removals(log) == before)
 			return true;
