@@ -68,9 +68,9 @@ static bool build(void *context, const struct ck_head *head, struct ck_commit *c
 		ck_nodes_free(nodes);
 		nodes = execute(txn, head, commit, charge, error);
 	}
+	txn->attempt_parent = *head;
 	if (!nodes)
 		return false;
-	txn->attempt_parent = head->root;
 	if (ck_id_equal(&commit->root, &head->root))
 		return ck_fail(error, EALREADY, "nothing changes");
 	if (!ck_nodes_attach(nodes, commit, error))
@@ -249,18 +249,20 @@ static bool commit_changes(ck_txn *txn, GError **error)
 
 	struct ck_proposal proposal = {(ck_claim **)claims->pdata, claims->len, build, settled,
 				       txn};
-	for (unsigned barred = 0;;) {
+	for (unsigned tries = 0;;) {
 		g_autoptr(GError) failure = NULL;
 
 		if (ck_writer_commit(txn->writer, &proposal, &failure))
 			return true;
-		if (ck_error_is(failure, ESTALE) && ++barred < CK_READ_ATTEMPTS)
+		if ((ck_error_is(failure, ESTALE) ||
+		     ck_txn_was_overtaken(txn, &txn->attempt_parent, failure)) &&
+		    ++tries < CK_READ_ATTEMPTS)
 			continue;
 		if (!ck_error_is(failure, EALREADY))
 			return ck_fail_with(error, failure);
 		if (!ck_log_refresh(txn->log, 0, error))
 			return false;
-		if (ck_id_equal(&txn->attempt_parent, ck_log_head(txn->log).root.bytes))
+		if (ck_id_equal(&txn->attempt_parent.root, ck_log_head(txn->log).root.bytes))
 			return true;
 	}
 }

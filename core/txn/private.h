@@ -53,7 +53,7 @@ struct ck_txn {
 	bool batch_was_full;
 	uint64_t node_bytes; /* of the commits won */
 	uint64_t charged;    /* how much of those and the writer's overhead is accounted for */
-	struct ck_id attempt_parent;
+	struct ck_head attempt_parent;
 	uint64_t attempt_nodes, attempt_charge;
 };
 
@@ -62,3 +62,6 @@ ck_ticket *ck_ticket_ref(ck_ticket *ticket);
 bool ck_txn_commit_batch(ck_txn *txn);
 /* Whether the error is the store's, so that another try may do better. */
 bool ck_txn_is_outage(const GError *error);
+/* Whether what seems damage may only mean that the root of `head` is old, and was compacted away.
+ */
+bool ck_txn_was_overtaken(ck_txn *txn, const struct ck_head *head, const GError *error);

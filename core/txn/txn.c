@@ -146,6 +146,29 @@ void ck_ticket_free(ck_ticket *ticket)
 	g_free(ticket);
 }
 
+bool ck_txn_was_overtaken(ck_txn *txn, const struct ck_head *head, const GError *error)
+{
+	return ck_error_is(error, EBADMSG) && head->epoch != ck_log_head(txn->log).epoch;
+}
+
+typedef void *look_fn(ck_txn *txn, void *question, GError **error);
+
+/* Asks again for as long as compaction takes the root from under it. */
+static void *look(ck_txn *txn, look_fn *ask, void *question, GError **error)
+{
+	for (;;) {
+		struct ck_head head = ck_log_head(txn->log);
+		g_autoptr(GError) failure = NULL;
+		void *answer = ask(txn, question, &failure);
+
+		if (ck_txn_was_overtaken(txn, &head, failure))
+			continue;
+		if (failure)
+			g_propagate_error(error, g_steal_pointer(&failure));
+		return answer;
+	}
+}
+
 /* The caller holds the lock. */
 static ck_draft *current_view(ck_txn *txn, GError **error)
 {
@@ -166,7 +189,7 @@ static ck_draft *current_view(ck_txn *txn, GError **error)
 		execution.now = ticket->order.time;
 		if (!ticket->is_barrier &&
 		    !ck_rules_execute(&execution, &ticket->order, &failure) &&
-		    ck_txn_is_outage(failure)) {
+		    (ck_txn_is_outage(failure) || ck_txn_was_overtaken(txn, &head, failure))) {
 			g_propagate_error(error, g_steal_pointer(&failure));
 			return NULL;
 		}
@@ -177,22 +200,31 @@ static ck_draft *current_view(ck_txn *txn, GError **error)
 	return txn->view;
 }
 
+/* Returns the view with the order applied. The caller holds the lock. */
+static void *accept_order(ck_txn *txn, void *context, GError **error)
+{
+	struct ck_order *order = context;
+	struct ck_execution execution = {
+		.draft = current_view(txn, error), .now = order->time, .first = true};
+	g_autoptr(GError) failure = NULL;
+
+	/* One that spoils a checkpoint has to be committed, and fails only then. */
+	if (execution.draft && !ck_rules_execute(&execution, order, &failure) &&
+	    !execution.spoiled) {
+		g_propagate_error(error, g_steal_pointer(&failure));
+		return NULL;
+	}
+	return execution.draft;
+}
+
 static bool enqueue(ck_ticket *ticket, GError **error)
 {
 	ck_txn *txn = ticket->txn;
 
 	CK_LOCK(&txn->lock);
 	if (!ticket->is_barrier) {
-		struct ck_execution execution = {.draft = current_view(txn, error),
-						 .now = ticket->order.time,
-						 .first = true};
-		g_autoptr(GError) failure = NULL;
-
-		if (!execution.draft)
+		if (!look(txn, accept_order, &ticket->order, error))
 			return false;
-		/* One that spoils a checkpoint has to be committed, and fails only then. */
-		if (!ck_rules_execute(&execution, &ticket->order, &failure) && !execution.spoiled)
-			return ck_fail_with(error, failure);
 		txn->version++;
 	}
 	g_queue_push_tail(&txn->queue, ck_ticket_ref(ticket));
@@ -300,8 +332,9 @@ static ck_entry *leave_view(const ck_folder *folder, const char **path, GError *
 	return entry;
 }
 
-ck_entry *ck_txn_find(ck_txn *txn, const char *path, GError **error)
+static void *find_entry(ck_txn *txn, void *question, GError **error)
 {
+	const char *path = question;
 	g_autoptr(ck_entry) start = NULL;
 
 	if (txn->queued) {
@@ -317,21 +350,51 @@ ck_entry *ck_txn_find(ck_txn *txn, const char *path, GError **error)
 	return start ? ck_tree_find(txn->tree, start, path, error) : NULL;
 }
 
-GPtrArray *ck_txn_list(ck_txn *txn, const char *path, const char *after, size_t most,
-		       GError **error)
+ck_entry *ck_txn_find(ck_txn *txn, const char *path, GError **error)
 {
+	return look(txn, find_entry, (void *)path, error);
+}
+
+struct page {
+	const char *path, *after;
+	size_t most;
+};
+
+static void *list_page(ck_txn *txn, void *question, GError **error)
+{
+	const struct page *page = question;
 	g_autoptr(ck_entry) directory = NULL;
 
 	if (txn->queued) {
 		CK_LOCK(&txn->lock);
-		const char *rest = path;
+		const char *rest = page->path;
 		ck_folder *folder = descend(txn, &rest, error);
 
 		if (!folder)
 			return NULL;
 		if (!*rest && ck_folder_has_edits(folder))
-			return ck_folder_list(folder, after, most, error);
+			return ck_folder_list(folder, page->after, page->most, error);
 	}
-	directory = ck_txn_find(txn, path, error);
-	return directory ? ck_tree_list(txn->tree, directory, after, most, error) : NULL;
+	directory = ck_txn_find(txn, page->path, error);
+	return directory ? ck_tree_list(txn->tree, directory, page->after, page->most, error)
+			 : NULL;
+}
+
+GPtrArray *ck_txn_list(ck_txn *txn, const char *path, const char *after, size_t most,
+		       GError **error)
+{
+	return look(txn, list_page, &(struct page){path, after, most}, error);
+}
+
+static void *list_trash(ck_txn *txn, void *unused, GError **error)
+{
+	struct ck_head head = ck_log_head(txn->log);
+	g_autoptr(ck_entry) trash = ck_tree_top(txn->tree, &head.root, CK_TRASH, error);
+
+	return trash ? ck_tree_list(txn->tree, trash, "", SIZE_MAX, error) : NULL;
+}
+
+GPtrArray *ck_txn_list_trash(ck_txn *txn, GError **error)
+{
+	return look(txn, list_trash, NULL, error);
 }

@@ -22,9 +22,7 @@ bool ck_tidy_trash(ck_repo *repo, const struct ck_compact_options *options,
 		   struct ck_compact_report *report, GError **error)
 {
 	struct ck_change change = {.kind = CK_EMPTY_TRASH, .before = cutoff(options->keep_deleted)};
-	g_autoptr(ck_entry) trash = ck_repo_top(repo, CK_TRASH, error);
-	g_autoptr(GPtrArray) entries =
-		trash ? ck_tree_list(repo->tree, trash, "", SIZE_MAX, error) : NULL;
+	g_autoptr(GPtrArray) entries = ck_txn_list_trash(repo->txn, error);
 	size_t expired = 0;
 
 	if (!entries)
