@@ -87,7 +87,7 @@ static bool is_recent(int64_t proved_at)
 	return proved_at && ck_clock_steady() - proved_at < CK_PROOF_LIFETIME;
 }
 
-/* After a slow catch-up, the commit that seemed to be missing may have been trimmed meanwhile. */
+/* The commit that seemed to be missing may have been trimmed, behind a base that came meanwhile. */
 static enum step confirm_end(ck_log *log, GError **error)
 {
 	struct ck_head head = ck_log_head(log);
@@ -129,9 +129,10 @@ static enum step prove_and_read(ck_log *log, GError **error)
 				       ? STEP_ASTRAY
 				       : STEP_FAILED;
 	}
-	if (step == STEP_APPLIED)
+	bool had_news = step == STEP_APPLIED;
+	if (had_news)
 		step = read_tail(log, 4, error);
-	if (step == STEP_AT_END && !is_recent(began))
+	if (step == STEP_AT_END && (had_news || !is_recent(began)))
 		step = confirm_end(log, error);
 	if (step == STEP_AT_END)
 		log->proved_at = began;

@@ -220,8 +220,10 @@ static bool walk(ck_survey *survey, const struct ck_id *root, bool is_first, GEr
 
 	/* What seems to be missing may have been deleted, and compacted away, since the walk began.
 	 */
-	if (ck_error_is(failure, EBADMSG))
-		ck_log_recheck(survey->repo->data.log, NULL);
+	if (ck_error_is(failure, EBADMSG) && !ck_log_recheck(survey->repo->data.log, error)) {
+		ck_survey_reset(survey);
+		return false;
+	}
 	bool holds = still_holds(survey);
 	if (holds && !failure)
 		return true;
