@@ -56,6 +56,20 @@ static GArray *held_packs(ck_log *log)
 	return ck_state_held_packs(state);
 }
 
+/* A commit also carries the holds of this process's own unfinished writes. */
+static GArray *packs_held_after(ck_log *log, const struct ck_commit *commit)
+{
+	GArray *held = held_packs(log);
+
+	for (size_t i = 0; i < commit->holds->len; i++) {
+		const struct ck_hold *hold = commit->holds->pdata[i];
+
+		g_array_append_vals(held, hold->packs->data, hold->packs->len);
+	}
+	ck_pack_ids_tidy(held);
+	return held;
+}
+
 static bool is_free(ck_log *log, GArray *held, const struct ck_pack_id *id, struct ck_pack *pack)
 {
 	return ck_log_find_pack(log, id, pack) && !pack->retired_at &&
@@ -115,7 +129,7 @@ static bool retire_sources(ck_swap *swap, const struct ck_head *head, struct ck_
 {
 	const struct run *run = swap->run;
 	ck_log *log = run->repo->data.log;
-	g_autoptr(GArray) held = held_packs(log);
+	g_autoptr(GArray) held = packs_held_after(log, commit);
 	unsigned losses = ck_kv_losses(run->repo->kv);
 
 	if (!ck_survey_extend(run->survey, head, error))
