@@ -78,35 +78,44 @@ static char *top_of_mount(const char *directory)
 	return top;
 }
 
-static bool is_same_store(const char *url, const char *other_url)
+/* One address can mean two stores, since the mount may have another S3 endpoint than we have. */
+static bool check_same_store(ck_repo *repo, const char *mount_point, GError **error)
 {
-	g_autoptr(ck_store) store = ck_store_open(url, &(struct ck_store_options){0}, NULL);
-	g_autoptr(ck_store) other = ck_store_open(other_url, &(struct ck_store_options){0}, NULL);
+	json_auto_t *status = ck_control_status(mount_point, error);
+	json_auto_t *ours = json_text(ck_store_location(repo->data.store));
+	const json_t *theirs = json_object_get(status, "repository");
 
-	return store && other && g_str_equal(ck_store_location(store), ck_store_location(other));
+	return status && (json_equal(ours, theirs) ||
+			  usage_fail(error, "%s is a mount of %s, not of %s", mount_point,
+				     json_string_value(theirs), json_string_value(ours)));
 }
 
-/* Takes the repository from the mount, which first commits all that it has been told. */
+static void adopt_repository(struct options *options, const ck_mounted *mounted)
+{
+	g_free(options->repo);
+	options->repo = g_strdup(mounted->url);
+	options->offline |= mounted->offline;
+	if (!options->cache_dirs && *mounted->cache_directories)
+		options->cache_dirs = g_strdupv(mounted->cache_directories);
+}
+
+/* Opens the mount's repository, as it is once the mount has committed all that it was told. */
 static bool follow_mount(struct cli *cli, const ck_mounted *mounted, GError **error)
 {
-	struct options *options = &cli->options;
-	bool is_decided = cli->repo || options_origin(options, "repo") == FROM_FLAG;
+	g_autofree char *earlier = cli->mount_point;
+	bool was_open = cli->repo;
 
-	if (is_decided && !is_same_store(options->repo, mounted->url))
-		return usage_fail(error, "%s lies in a mount of %s, not of %s", mounted->directory,
-				  mounted->url, options->repo);
-	if (cli->mount_point)
-		return true;
 	cli->mount_point = top_of_mount(mounted->directory);
-	if (!cli->repo) {
-		g_free(options->repo);
-		options->repo = g_strdup(mounted->url);
-		options->offline |= mounted->offline;
-		if (!options->cache_dirs && *mounted->cache_directories)
-			options->cache_dirs = g_strdupv(mounted->cache_directories);
-	}
-	return options->offline || (ck_control_drain(mounted->directory, error) &&
-				    (!cli->repo || ck_log_refresh(cli->repo->data.log, 0, error)));
+	if (g_strcmp0(earlier, cli->mount_point) == 0)
+		return true;
+	if (!was_open && options_origin(&cli->options, "repo") != FROM_FLAG)
+		adopt_repository(&cli->options, mounted);
+
+	bool online = !cli->options.offline;
+	if (online && !ck_control_drain(cli->mount_point, error))
+		return false;
+	return cli_open(cli, error) && check_same_store(cli->repo, cli->mount_point, error) &&
+	       (!online || !was_open || ck_log_refresh(cli->repo->data.log, 0, error));
 }
 
 char *cli_resolve(struct cli *cli, const char *name, GError **error)
@@ -114,7 +123,7 @@ char *cli_resolve(struct cli *cli, const char *name, GError **error)
 	g_autoptr(ck_mounted) mounted = NULL;
 
 	if (!cli_locate(cli, name, &mounted, error) ||
-	    (mounted && !follow_mount(cli, mounted, error)) || !cli_open(cli, error))
+	    !(mounted ? follow_mount(cli, mounted, error) : cli_open(cli, error)))
 		return NULL;
 	return cli_resolve_name(cli, mounted ? mounted->name : name ?: "", error);
 }

@@ -28,7 +28,7 @@ static const char style[] =
 	"background:linear-gradient(var(--line) 1px,#0000 0) 0 0/100% 50%}"
 	".plot div{flex:1;position:relative}.plot div:hover{background:var(--line)}"
 	".plot b{position:absolute;bottom:0;left:0;right:0;margin:auto;width:75%;max-width:4rem;"
-	"min-height:1px}"
+	"min-height:1px}.plot .uploaded{width:45%;max-width:2.4rem}"
 	".rows{overflow-x:auto}table{border-collapse:collapse;width:100%;"
 	"font-variant-numeric:tabular-nums}"
 	"th,td{padding:.25rem .6rem;text-align:right;white-space:nowrap;"

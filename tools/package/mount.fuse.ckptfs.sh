@@ -9,7 +9,8 @@ while getopts sfnvo:t: flag; do
 	case $flag in
 	f) exit 0 ;; # a fake mount
 	o) options=$options,$OPTARG ;;
-	\?) exit 1 ;;
+	n | s | t | v) ;;
+	*) exit 1 ;;
 	esac
 done
 here=$(dirname "$(readlink -f "$0")")
