@@ -129,12 +129,11 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *context)
 	}
 
 	size_t taken = MIN(size, transfer->limit - transfer->size);
-	if (transfer->size + taken > transfer->capacity &&
-	    !make_room(transfer, transfer->size + taken))
+	size_t needed = transfer->size + taken;
+	if ((!transfer->data || needed > transfer->capacity) && !make_room(transfer, needed))
 		return 0;
-	if (taken)
-		memcpy(transfer->data + transfer->size, bytes, taken);
-	transfer->size += taken;
+	memcpy(transfer->data + transfer->size, bytes, taken);
+	transfer->size = needed;
 	transfer->cut_off = taken < size;
 	return taken;
 }
