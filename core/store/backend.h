@@ -23,6 +23,8 @@ struct ck_backend {
 	const char *location;
 	const char *directory;
 	bool unprotected; /* no TLS: a reply can change on the way and still look whole */
+	/* Each name is deleted by a request, and retried, on its own. */
+	_Atomic bool deletes_singly;
 };
 
 struct ck_backend_ops {
@@ -43,8 +45,6 @@ struct ck_backend_ops {
 	void (*destroy)(struct ck_backend *backend);
 	/* Puts go through temporary names, which a crash can leave behind. */
 	bool needs_sweep;
-	/* Each name costs a request, so each is passed, and retried, on its own. */
-	bool deletes_singly;
 };
 
 /* Takes over the backend. */

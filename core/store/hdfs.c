@@ -207,7 +207,6 @@ struct ck_backend *ck_hdfs_backend_new(const ck_url *url, const struct ck_store_
 		.prepare = hdfs_prepare,
 		.destroy = hdfs_destroy,
 		.needs_sweep = true,
-		.deletes_singly = true,
 	};
 	ck_hdfs_client *client = ck_hdfs_client_new(url, options, error);
 	if (!client)
@@ -219,7 +218,10 @@ struct ck_backend *ck_hdfs_backend_new(const ck_url *url, const struct ck_store_
 	struct hdfs *self = g_new(struct hdfs, 1);
 
 	*self = (struct hdfs){
-		.backend = {.ops = &ops, .location = location, .unprotected = !secure},
+		.backend = {.ops = &ops,
+			    .location = location,
+			    .unprotected = !secure,
+			    .deletes_singly = true},
 		.client = client,
 		.location = location,
 		.root = g_strdup(url->path),

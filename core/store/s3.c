@@ -38,9 +38,11 @@ static bool send_request(struct s3 *self, const struct ck_s3_request *request, c
 
 	if (!ck_s3_client_send(self->client, request, reply, error))
 		return false;
-	if (g_strv_contains(checking_servers, ck_http_header(reply, "server")))
+	if (g_strv_contains(checking_servers, ck_http_header(reply, "server"))) {
 		atomic_compare_exchange_strong(&self->crc, &(enum crc_support){CRC_UNKNOWN},
 					       CRC_CHECKED);
+		self->backend.deletes_singly = false;
+	}
 	return true;
 }
 
@@ -278,5 +280,7 @@ struct ck_backend *ck_s3_backend_new(const ck_url *url, const struct ck_store_op
 		.location = self->location,
 		.unprotected = endpoint && g_str_has_prefix(endpoint, "http:"),
 	};
+	/* SeaweedFS does not check a list of keys, and would delete one changed on the way. */
+	self->backend.deletes_singly = self->backend.unprotected;
 	return &self->backend;
 }

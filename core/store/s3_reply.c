@@ -33,6 +33,7 @@ static const struct meaning {
 	{"ThrottlingException", EAGAIN, ""},
 	/* The body was damaged on its way to the server. */
 	{"BadDigest", EAGAIN, ""},
+	{"MalformedXML", EAGAIN, ""},
 	{"IncompleteBody", EAGAIN, ""},
 	{"XAmzContentChecksumMismatch", EAGAIN, ""},
 	{"XAmzContentSHA256Mismatch", EAGAIN, ""},

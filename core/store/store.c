@@ -211,7 +211,7 @@ static bool delete_batch(ck_store *store, const char *const *names, size_t count
 
 bool ck_store_delete(ck_store *store, const char *const *names, size_t count, GError **error)
 {
-	size_t batch = store->backend->ops->deletes_singly ? 1 : CK_DELETE_BATCH;
+	size_t batch = store->backend->deletes_singly ? 1 : CK_DELETE_BATCH;
 
 	for (size_t done = 0; done < count; done += batch)
 		if (!delete_batch(store, names + done, MIN(count - done, batch), error))

@@ -2,8 +2,8 @@
 #pragma once
 #include "core/cache/cache.h"
 #include "core/format/checksum.h"
+#include "tests/unit/remove_tree.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -93,17 +93,6 @@ static inline size_t count_cached(const char *directories, uint64_t first, uint6
 static inline char *home_path(const char *directory, uint64_t number)
 {
 	return g_strdup_printf("%s/" REPOSITORY "/homes/%016" PRIx64, directory, number);
-}
-
-static inline int remove_entry(const char *path, const struct stat *status, int type,
-			       struct FTW *at)
-{
-	return remove(path);
-}
-
-static inline void remove_tree(const char *path)
-{
-	g_assert_no_errno(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS));
 }
 
 /* Runs a test in an empty working directory. Sick disks are reported as warnings. */

@@ -1,6 +1,7 @@
 /* The layer above the backends, and the directory backend, when things go wrong. */
 #include "core/store/directory.h"
 #include "core/util/clock.h"
+#include "tests/unit/remove_tree.h"
 
 #include <glib/gstdio.h>
 #include <utime.h>
@@ -13,6 +14,7 @@ struct scripted {
 	struct ck_backend backend;
 	struct ck_backend *real;
 	const char *script;
+	char *parent;
 	ck_store *store;
 	GBytes *ours, *theirs;
 	GError *error;
@@ -90,10 +92,13 @@ static void set_up(struct scripted *self, const void *options)
 		.destroy = scripted_destroy,
 		.needs_sweep = true,
 	};
+	char *parent = g_dir_make_tmp("ckptfs-store-XXXXXX", NULL);
+	g_autofree char *directory = g_build_filename(parent, "new/repo", NULL);
 
 	*self = (struct scripted){
+		.parent = parent,
 		.backend = {.ops = &ops, .location = "scripted"},
-		.real = ck_directory_backend_new(g_get_user_data_dir()),
+		.real = ck_directory_backend_new(directory),
 		.script = "",
 		.ours = g_bytes_new_static("ours", 4),
 		.theirs = g_bytes_new_static("theirs", 6),
@@ -107,6 +112,8 @@ static void tear_down(struct scripted *self, const void *options)
 	g_assert_cmpstr(self->script, ==, "");
 	g_assert_no_error(self->error);
 	ck_store_free(self->store);
+	remove_tree(self->parent);
+	g_free(self->parent);
 	g_bytes_unref(self->ours);
 	g_bytes_unref(self->theirs);
 }
@@ -134,9 +141,9 @@ static void assert_only(struct scripted *self, const char *script, const char *n
 	g_assert_cmpstr(((struct ck_object *)objects->pdata[0])->name, ==, name);
 }
 
-static char *path_of(const char *name)
+static char *path_of(struct scripted *self, const char *name)
 {
-	return g_build_filename(g_get_user_data_dir(), name, NULL);
+	return g_build_filename(self->real->directory, name, NULL);
 }
 
 static void test_retries(struct scripted *self, const void *options)
@@ -185,12 +192,12 @@ static void test_prepare(struct scripted *self, const void *options)
 	assert_failed(self, ck_store_prepare(self->store, &self->error), ENOTSUP);
 	self->script = "l..f";
 	g_assert_true(ck_store_prepare(self->store, &self->error));
-	g_assert_cmpint(g_rmdir(g_get_user_data_dir()), ==, 0);
+	g_assert_cmpint(g_rmdir(self->real->directory), ==, 0);
 }
 
 static void test_sweep(struct scripted *self, const void *options)
 {
-	g_autofree char *object = path_of("log/1");
+	g_autofree char *object = path_of(self, "log/1");
 	g_autofree char *abandoned = ck_temporary_name(object);
 	g_autofree char *in_progress = ck_temporary_name(object);
 	struct utimbuf long_ago = {1000, 1000};
@@ -208,16 +215,16 @@ static void test_sweep(struct scripted *self, const void *options)
 
 static void test_vanished_directory(struct scripted *self, const void *options)
 {
-	g_assert_cmpint(g_rmdir(g_get_user_data_dir()), ==, 0);
+	g_assert_cmpint(g_rmdir(self->real->directory), ==, 0);
 	assert_failed(self, ck_store_get(self->store, "log/1", 10, &self->error), EHOSTUNREACH);
 	assert_failed(self, ck_store_list(self->store, "log", &self->error), EHOSTUNREACH);
 	assert_failed(self, create(self, "", "log/1", self->ours), EHOSTUNREACH);
-	g_assert_false(g_file_test(g_get_user_data_dir(), G_FILE_TEST_EXISTS));
+	g_assert_false(g_file_test(self->real->directory, G_FILE_TEST_EXISTS));
 }
 
-static unsigned mode_of(const char *name)
+static unsigned mode_of(struct scripted *self, const char *name)
 {
-	g_autofree char *path = path_of(name);
+	g_autofree char *path = path_of(self, name);
 	struct stat status;
 
 	g_assert_cmpint(stat(path, &status), ==, 0);
@@ -228,15 +235,15 @@ static void test_modes(struct scripted *self, const void *options)
 {
 	const unsigned cases[][3] = {{0700, 0700, 0600}, {0755, 0750, 0640}, {02770, 02770, 0660}};
 
-	g_assert_cmpuint(mode_of(""), ==, 0700);
+	g_assert_cmpuint(mode_of(self, ""), ==, 0700);
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		g_autofree char *folder = g_strdup_printf("%zu", i);
 		g_autofree char *name = ck_name_join(folder, "object");
 
-		g_assert_cmpint(chmod(g_get_user_data_dir(), cases[i][0]), ==, 0);
+		g_assert_cmpint(chmod(self->real->directory, cases[i][0]), ==, 0);
 		g_assert_true(create(self, "", name, self->ours));
-		g_assert_cmpuint(mode_of(folder), ==, cases[i][1]);
-		g_assert_cmpuint(mode_of(name), ==, cases[i][2]);
+		g_assert_cmpuint(mode_of(self, folder), ==, cases[i][1]);
+		g_assert_cmpuint(mode_of(self, name), ==, cases[i][2]);
 	}
 }
 
@@ -270,7 +277,7 @@ int main(int argc, char **argv)
 		{"/directory/modes", test_modes, &patient},
 	};
 
-	g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+	g_test_init(&argc, &argv, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(tests); i++)
 		g_test_add(tests[i].path, struct scripted, tests[i].options, set_up, tests[i].run,
 			   tear_down);

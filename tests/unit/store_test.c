@@ -5,6 +5,7 @@
 #include "core/store/store.h"
 #include "core/util/clock.h"
 #include "core/util/io.h"
+#include "tests/unit/remove_tree.h"
 
 #define RACERS 16
 #define MANY 1100
@@ -35,8 +36,7 @@ static void set_up(struct fixture *fixture, const void *unused)
 	g_autofree char *id = g_uuid_string_random();
 	g_autoptr(GError) error = NULL;
 
-	fixture->url =
-		g_strdup_printf("%s/%s/50%%+a b%%20&é=?#", url ? url : g_get_user_data_dir(), id);
+	fixture->url = g_strdup_printf("%s/%s/50%%+a b%%20&é=?#", url, id);
 	fixture->store = open_store(fixture->url);
 	ck_store_prepare(fixture->store, &error);
 	g_assert_no_error(error);
@@ -242,7 +242,7 @@ static void test_race(struct fixture *fixture, const void *unused)
 	for (int round = 0; round < 10 && ck_clock_steady() < enough; round++) {
 		run_race(fixture->store, "log/1");
 		assert_listing(fixture->store, "log", "log/1=2000,");
-		delete(fixture->store, (const char *[]){"log/1", NULL});
+		delete (fixture->store, (const char *[]){"log/1", NULL});
 	}
 }
 
@@ -316,8 +316,10 @@ static void test_many(struct fixture *fixture, const void *unused)
 
 int main(int argc, char **argv)
 {
-	g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
-	url = argv[1];
+	g_test_init(&argc, &argv, NULL);
+
+	g_autofree char *directory = g_dir_make_tmp("ckptfs-store-XXXXXX", NULL);
+	url = argc > 1 ? argv[1] : directory;
 	faulty = argc > 2;
 	g_test_add("/store/round-trip", struct fixture, NULL, set_up, test_round_trip, tear_down);
 	g_test_add("/store/ranges", struct fixture, NULL, set_up, test_ranges, tear_down);
@@ -326,5 +328,8 @@ int main(int argc, char **argv)
 	g_test_add("/store/race", struct fixture, NULL, set_up, test_race, tear_down);
 	g_test_add("/store/folders", struct fixture, NULL, set_up, test_folders, tear_down);
 	g_test_add("/store/many", struct fixture, NULL, set_up, test_many, tear_down);
-	return g_test_run();
+
+	int status = g_test_run();
+	remove_tree(directory);
+	return status;
 }
