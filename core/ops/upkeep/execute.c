@@ -204,6 +204,8 @@ static bool try_group(const struct run *run, const GArray *group, bool retires, 
 	rewrite_group(&swap, group);
 	if (!ck_rewrite_finish(swap.rewrite, error) || !commit_swap(&swap, error))
 		return false;
+	if (swap.outcome.packs_retired)
+		ck_survey_note_retirement(run->survey);
 
 	struct ck_compact_report *report = run->report;
 	report->packs_read += swap.outcome.packs_read;
@@ -260,6 +262,7 @@ bool ck_plan_execute(ck_repo *repo, ck_survey *survey, const struct ck_plan *pla
 	struct run run = {repo, survey, plan, options, report};
 	uint64_t written = report->packs_written;
 
+	ck_survey_cover_all_packs(survey);
 	if (!run_pass(&run, false, error))
 		return false;
 	if (report->packs_written != written)

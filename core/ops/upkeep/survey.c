@@ -14,8 +14,9 @@ struct ck_survey {
 	ck_repo *repo;
 	size_t memory;
 	struct ck_progress *progress;
-	ck_marks *marks; /* NULL unless every walk so far ran to its end */
-	uint64_t foreign_epoch;
+	ck_marks *marks;      /* NULL unless every walk so far ran to its end */
+	struct ck_head start; /* its epoch goes up with each retirement that followed the marks */
+	uint64_t fold_seq;
 	unsigned database_losses;
 	uint64_t kept_bytes, trash_bytes;
 	int64_t trash_horizon;
@@ -38,6 +39,23 @@ void ck_survey_reset(ck_survey *survey)
 {
 	g_clear_pointer(&survey->marks, ck_marks_free);
 	survey->kept_bytes = survey->trash_bytes = 0;
+}
+
+static uint64_t last_fold(const ck_survey *survey)
+{
+	CK_STATE(state, survey->repo->data.log);
+	return state->fold_seq;
+}
+
+void ck_survey_cover_all_packs(ck_survey *survey)
+{
+	if (survey->fold_seq != last_fold(survey))
+		ck_survey_reset(survey);
+}
+
+void ck_survey_note_retirement(ck_survey *survey)
+{
+	survey->start.epoch++;
 }
 
 void ck_survey_free(ck_survey *survey)
@@ -204,8 +222,11 @@ static bool mark_in_order(ck_survey *survey, const struct ck_id *root, GError **
 
 static bool still_holds(const ck_survey *survey)
 {
+	struct ck_head head = ck_log_head(survey->repo->data.log);
+
 	return survey->marks && survey->database_losses == ck_kv_losses(survey->repo->kv) &&
-	       survey->foreign_epoch == ck_log_head(survey->repo->data.log).foreign_epoch;
+	       survey->start.epoch == head.epoch &&
+	       survey->start.foreign_epoch == head.foreign_epoch;
 }
 
 static bool walk(ck_survey *survey, const struct ck_id *root, bool is_first, GError **error)
@@ -255,7 +276,8 @@ bool ck_survey_update(ck_survey *survey, GError **error)
 		if (is_first) {
 			ck_survey_reset(survey);
 			survey->marks = ck_marks_new(survey->repo->kv, survey->memory);
-			survey->foreign_epoch = head.foreign_epoch;
+			survey->start = head;
+			survey->fold_seq = last_fold(survey);
 			survey->database_losses = ck_kv_losses(survey->repo->kv);
 		}
 		if (walk(survey, &head.root, is_first, &failure))

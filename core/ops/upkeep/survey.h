@@ -1,6 +1,6 @@
 /*
- * Marks, for every chunk that a root reaches, one copy and the copies that decode it. While no
- * other process retires a pack, the marked copies are enough to read everything. For one thread.
+ * Marks, for every chunk that a root reaches, one copy and the copies that decode it. While
+ * nobody else retires a pack, the marked copies are enough to read everything. For one thread.
  */
 #pragma once
 #include "core/index/resolver.h"
@@ -25,6 +25,10 @@ bool ck_survey_update(ck_survey *survey, GError **error);
 bool ck_survey_extend(ck_survey *survey, const struct ck_head *head, GError **error);
 /* Makes the next update start over, so that what has become needless loses its marks. */
 void ck_survey_reset(ck_survey *survey);
+/* A fold moves marked copies into new packs, where they have no marks. After one, this resets. */
+void ck_survey_cover_all_packs(ck_survey *survey);
+/* After a commit that retired packs on the word of these marks, which therefore still hold. */
+void ck_survey_note_retirement(ck_survey *survey);
 /* Only for a dry run: leaves unmarked what was deleted before then, as if it had expired. */
 void ck_survey_ignore_trash(ck_survey *survey, int64_t before);
 
