@@ -92,21 +92,26 @@ static bool read_piece(const struct piece *piece, GError **error)
 {
 	ck_rewrite *rewrite = piece->rewrite;
 	const struct ck_data *data = &rewrite->repo->data;
-	g_autoptr(ck_resolver) resolver = ck_resolver_new(data->index, data->log, CK_LIVE_PACKS);
+	bool heals = rewrite->mode == CK_REWRITE_HEAL;
+	bool stores_whole = heals || rewrite->mode == CK_REWRITE_FLATTEN;
+	g_autoptr(ck_resolver) resolver = ck_resolver_new(
+		data->index, data->log, heals ? CK_RETIRED_PACKS_TOO : CK_LIVE_PACKS);
 	struct ck_fetch_options options = {
 		.blocks = rewrite->blocks,
 		.cached_bases = true,
-		.keep_payloads = rewrite->mode != CK_REWRITE_FLATTEN,
+		.keep_payloads = !stores_whole,
 	};
 
-	if (rewrite->mode == CK_REWRITE_FLATTEN)
+	if (stores_whole)
 		take_from_cache(data, piece->wants);
-	if (rewrite->mode != CK_REWRITE_HEAL &&
-	    !ck_fetch(data, resolver, piece->wants, &options, error))
+	if (!ck_fetch(data, resolver, piece->wants, &options, error))
 		return false;
 	if (rewrite->mode == CK_REWRITE_COPY || rewrite->mode == CK_REWRITE_FLATTEN)
 		return ck_wants_check(piece->wants, error);
-	rewrite->healed += take_from_cache(data, piece->wants);
+	if (!heals)
+		rewrite->healed += take_from_cache(data, piece->wants);
+	for (size_t i = 0; heals && i < piece->wants->len; i++)
+		rewrite->healed += g_array_index(piece->wants, struct ck_want, i).plain != NULL;
 	return true;
 }
 

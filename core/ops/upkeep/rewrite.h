@@ -8,12 +8,12 @@ enum ck_rewrite_mode {
 	CK_REWRITE_COPY,    /* as they are stored, once they have been verified */
 	CK_REWRITE_FLATTEN, /* whole, from the cache if it has them */
 	CK_REWRITE_SALVAGE, /* as they are, else whole from the cache, else not at all */
-	CK_REWRITE_HEAL,    /* whole from the cache, else not at all */
+	CK_REWRITE_HEAL,    /* whole, from the cache or a retired pack, else not at all */
 };
 
 struct ck_rewrite_counters {
 	uint64_t bytes_read;
-	uint64_t healed; /* salvaged from the cache */
+	uint64_t healed; /* lost, and stored again */
 };
 
 typedef struct ck_rewrite ck_rewrite;

@@ -120,15 +120,18 @@ static ck_doomed list_retired(ck_log *log, int64_t before, uint64_t *bytes_in_gr
 {
 	CK_STATE(state, log);
 	g_autoptr(GArray) packs = ck_state_list_packs(state);
+	g_autoptr(GArray) held = ck_state_held_packs(state);
 	ck_doomed doomed = doomed_by(state);
 
 	*bytes_in_grace = 0;
 	for (size_t i = 0; i < packs->len; i++) {
 		const struct ck_pack *pack = &g_array_index(packs, struct ck_pack, i);
 
-		if (pack->retired_at >= before) {
+		if (!pack->retired_at)
+			continue;
+		if (pack->retired_at >= before || ck_pack_ids_contain(held, &pack->id)) {
 			*bytes_in_grace += pack->size;
-		} else if (pack->retired_at) {
+		} else {
 			g_array_append_val(doomed.ids, pack->id);
 			doomed.bytes += pack->size;
 		}

@@ -4,6 +4,7 @@
 #include "core/ops/upkeep/rewrite.h"
 #include "core/ops/upkeep/trace.h"
 #include "core/util/clock.h"
+#include "core/util/random.h"
 
 /* Compaction beside a check makes packs vanish, which looks like damage until the check is redone.
  */
@@ -99,6 +100,7 @@ static bool check_settled(const struct check *check, GError **error)
 struct repair {
 	ck_rewrite *rewrite;
 	GArray *retired;
+	GArray *unread; /* retired packs whose contents this host does not know */
 };
 
 static bool build_repair(void *context, const struct ck_head *head, struct ck_commit *commit,
@@ -107,21 +109,25 @@ static bool build_repair(void *context, const struct ck_head *head, struct ck_co
 	const struct repair *repair = context;
 
 	g_array_append_vals(commit->retired, repair->retired->data, repair->retired->len);
+	if (repair->unread->len) {
+		struct ck_hold *hold = ck_hold_new(ck_random_u64());
+
+		hold->renewed_at = commit->time;
+		g_array_append_vals(hold->packs, repair->unread->data, repair->unread->len);
+		g_ptr_array_add(commit->holds, hold);
+	}
 	return ck_rewrite_load(repair->rewrite, commit, error);
 }
 
-static bool commit_repair(const struct check *check, ck_rewrite *rewrite, GArray *retired,
-			  GError **error)
+static bool commit_repair(const struct check *check, struct repair repair, GError **error)
 {
-	struct repair repair = {rewrite, retired};
-
-	if (!ck_rewrite_finish(rewrite, error))
+	if (!ck_rewrite_finish(repair.rewrite, error))
 		return false;
 
-	uint64_t healed = ck_rewrite_counters(rewrite).healed;
+	uint64_t healed = ck_rewrite_counters(repair.rewrite).healed;
 	check->report->chunks_healed += healed;
-	check->report->packs_retired += retired->len;
-	return (!healed && !retired->len) ||
+	check->report->packs_retired += repair.retired->len;
+	return (!healed && !repair.retired->len) ||
 	       ck_writer_commit(check->repo->writer,
 				&(struct ck_proposal){.build = build_repair, .context = &repair},
 				error);
@@ -142,6 +148,7 @@ static bool replace_flawed_packs(const struct check *check, GError **error)
 	g_autoptr(ck_rewrite) rewrite =
 		ck_rewrite_new(repo, CK_REWRITE_SALVAGE, 0, check->options->progress);
 	g_autoptr(GArray) retired = ck_pack_ids_new();
+	g_autoptr(GArray) unread = ck_pack_ids_new();
 	bool may_be_needed = *check->options->path || reaches_a_path(check->report->damage);
 	GHashTableIter each;
 
@@ -149,18 +156,18 @@ static bool replace_flawed_packs(const struct check *check, GError **error)
 	for (struct ck_flaw *flaw; g_hash_table_iter_next(&each, (void **)&flaw, NULL);) {
 		g_autoptr(GArray) chunks = ck_index_pack_chunks(repo->data.index, &flaw->pack.id);
 
-		/* Another host may have its trailer, and so be able to save what is in it. */
+		/* Another host may have its trailer: a hold gives that one time to heal it. */
 		if (!chunks && may_be_needed)
-			continue;
+			g_array_append_val(unread, flaw->pack.id);
 		for (size_t i = 0; chunks && i < chunks->len; i++)
 			ck_rewrite_add(rewrite, flaw->pack.kind,
 				       &g_array_index(chunks, struct ck_chunk, i));
 		g_array_append_val(retired, flaw->pack.id);
 	}
-	return commit_repair(check, rewrite, retired, error);
+	return commit_repair(check, (struct repair){rewrite, retired, unread}, error);
 }
 
-/* Stores again, from the cache, chunks that files need and that have lost their pack or a base. */
+/* Stores again the chunks that files need, and that have lost their pack or a base. */
 static bool heal_lost_chunks(const struct check *check, GError **error)
 {
 	ck_repo *repo = check->repo;
@@ -179,7 +186,7 @@ static bool heal_lost_chunks(const struct check *check, GError **error)
 		for (size_t i = 0; i < trace.lost[kind]->len; i++)
 			ck_rewrite_add(rewrite, kind,
 				       &g_array_index(trace.lost[kind], struct ck_chunk, i));
-	return commit_repair(check, rewrite, none, error);
+	return commit_repair(check, (struct repair){rewrite, none, none}, error);
 }
 
 static bool repair(const struct check *check, GError **error)
