@@ -223,6 +223,7 @@ void table_print(table *rows)
 		else if (*line)
 			printf("%s%s%s\n", style(stdout, BOLD), line, style(stdout, PLAIN));
 	}
+	g_ptr_array_set_size(rows->cells, (int)rows->columns);
 }
 
 void table_free(table *rows)

@@ -47,7 +47,7 @@ typedef struct table table;
 table *table_new(const char *headings);
 /* One string for each column, then NULL. */
 void table_add(table *rows, ...) G_GNUC_NULL_TERMINATED;
-/* Leaves out the headings if they are all empty. */
+/* Prints the rows and drops them. Leaves out the headings if they are all empty. */
 void table_print(table *rows);
 void table_free(table *rows);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(table, table_free)

@@ -50,6 +50,36 @@ bool ck_extents_collect(ck_reader *reader, const struct ck_content *content, uin
 	return ck_extents_walk(reader, content, offset, size, append_extent, extents, error);
 }
 
+static bool measure(ck_reader *reader, GHashTable *measured, const struct ck_content *part,
+		    uint64_t *bytes, GError **error)
+{
+	const struct ck_extent *known = g_hash_table_lookup(measured, &part->id);
+	if (known || !part->height) {
+		*bytes += known ? known->size : ck_id_is_zero(&part->id) ? 0 : part->size;
+		return true;
+	}
+
+	struct ck_extent sum = {.id = part->id};
+	g_autoptr(GArray) parts = ck_reader_get_list(reader, part, error);
+	for (size_t i = 0; parts && i < parts->len; i++)
+		if (!measure(reader, measured, &g_array_index(parts, struct ck_content, i),
+			     &sum.size, error))
+			return false;
+	g_hash_table_add(measured, g_memdup2(&sum, sizeof(sum)));
+	*bytes += sum.size;
+	return parts;
+}
+
+bool ck_extents_measure(ck_reader *reader, const struct ck_content *content, uint64_t *bytes,
+			GError **error)
+{
+	g_autoptr(GHashTable) measured =
+		g_hash_table_new_full(ck_id_hash, ck_id_equal, g_free, NULL);
+
+	*bytes = 0;
+	return measure(reader, measured, content, bytes, error);
+}
+
 static GPtrArray *get_chunks(ck_reader *reader, const GArray *extents, GError **error)
 {
 	g_autofree struct ck_extent *filled = g_new(struct ck_extent, extents->len);

@@ -10,6 +10,9 @@ bool ck_extents_walk(ck_reader *reader, const struct ck_content *content, uint64
 /* Appends them to an array of struct ck_extent. */
 bool ck_extents_collect(ck_reader *reader, const struct ck_content *content, uint64_t offset,
 			uint64_t size, GArray *extents, GError **error);
+/* The bytes that are not holes. Reads each list once, however often the file repeats it. */
+bool ck_extents_measure(ck_reader *reader, const struct ck_content *content, uint64_t *bytes,
+			GError **error);
 /* The range, cut at the file's end, as GBytes in order. Nothing is copied; holes read as zeros. */
 GPtrArray *ck_extents_read(ck_reader *reader, const struct ck_content *content, uint64_t offset,
 			   size_t size, GError **error);

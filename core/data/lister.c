@@ -39,9 +39,16 @@ static bool gather(ck_lister *lister, size_t level, struct ck_content *whole, GE
 	if (parts->len == 1)
 		return true;
 
-	*whole = (struct ck_content){.height = level + 1};
-	for (size_t i = 0; i < parts->len; i++)
-		whole->size += g_array_index(parts, struct ck_content, i).size;
+	*whole = (struct ck_content){0};
+	for (size_t i = 0; i < parts->len; i++) {
+		const struct ck_content *part = &g_array_index(parts, struct ck_content, i);
+
+		whole->size += part->size;
+		if (!ck_id_is_zero(&part->id))
+			whole->height = level + 1;
+	}
+	if (!whole->height)
+		return true;
 	if (whole->height > CK_CONTENT_HEIGHT_MAX)
 		return ck_fail(error, EFBIG, "the file is in too many pieces; copy it with cat");
 

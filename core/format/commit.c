@@ -95,10 +95,12 @@ struct ck_plan *ck_plan_decode(struct ck_wire *in)
 	plan->bytes = ck_wire_get_number(in, UINT64_MAX);
 	plan->gain = ck_wire_get_number(in, UINT64_MAX);
 	plan->drops_bases = ck_wire_get_number(in, 1);
-	for (size_t left = ck_wire_get_count(in, sizeof(struct ck_pack_id)); left; left--) {
+	for (size_t left = ck_wire_get_count(in, sizeof(struct ck_pack_id)); left && !in->failed;
+	     left--) {
 		GArray *group = ck_pack_ids_new();
 
 		ck_wire_get_array(in, group);
+		ck_wire_require(in, group->len);
 		g_ptr_array_add(plan->groups, group);
 	}
 	return plan;

@@ -44,6 +44,7 @@ GArray *ck_list_decode(struct ck_span bytes, const struct ck_content *list, GErr
 	g_autoptr(GArray) parts = g_array_new(false, false, sizeof(struct ck_content));
 	struct ck_wire in = {.rest = bytes};
 	uint64_t total = 0;
+	bool has_data = false;
 
 	while (in.rest.size) {
 		struct ck_content part = ck_content_decode(&in);
@@ -51,8 +52,10 @@ GArray *ck_list_decode(struct ck_span bytes, const struct ck_content *list, GErr
 		ck_wire_require(&in, part.size && part.height < list->height &&
 					     parts->len < CK_LIST_MAX);
 		total += part.size;
+		has_data |= !ck_id_is_zero(&part.id);
 		g_array_append_val(parts, part);
 	}
-	ck_wire_require(&in, total == list->size);
+	/* Lists of lists of tiny holes would take for ever to walk, and write nothing. */
+	ck_wire_require(&in, total == list->size && has_data);
 	return ck_wire_finish(&in, error) ? g_steal_pointer(&parts) : NULL;
 }

@@ -17,5 +17,5 @@ void ck_content_encode(GByteArray *out, const struct ck_content *content);
 struct ck_content ck_content_decode(struct ck_wire *in);
 
 GBytes *ck_list_encode(const struct ck_content *parts, size_t count);
-/* The parts of `list`, as struct ck_content. Refuses parts that are not lower or do not add up. */
+/* The parts of `list`, as struct ck_content. They must be lower, add up, and not all be holes. */
 GArray *ck_list_decode(struct ck_span bytes, const struct ck_content *list, GError **error);

@@ -11,8 +11,8 @@
 #define SALT_SIZE 16
 #define HEADER_SIZE_MAX 11
 
-/* No real record comes near this, and it keeps a tiny object from claiming a huge buffer. */
-#define EXPANSION_MAX 4096
+/* Keeps a small object from claiming a huge buffer. Real records are mostly random ids. */
+#define EXPANSION_MAX 32
 
 static GByteArray *make_label(const struct ck_identity *identity, const char *name,
 			      struct ck_span salt)

@@ -68,6 +68,13 @@ struct ck_hold *ck_state_hold(const struct ck_state *state, uint64_t id)
 	return g_hash_table_lookup(state->holds, &id);
 }
 
+static int compare_holds(const void *left, const void *right)
+{
+	const struct ck_hold *const *a = left, *const *b = right;
+
+	return ((*a)->id > (*b)->id) - ((*a)->id < (*b)->id);
+}
+
 GPtrArray *ck_state_list_holds(const struct ck_state *state)
 {
 	GPtrArray *holds = g_ptr_array_new();
@@ -76,6 +83,7 @@ GPtrArray *ck_state_list_holds(const struct ck_state *state)
 	g_hash_table_iter_init(&each, state->holds);
 	for (void *hold; g_hash_table_iter_next(&each, NULL, &hold);)
 		g_ptr_array_add(holds, hold);
+	g_ptr_array_sort(holds, compare_holds);
 	return holds;
 }
 

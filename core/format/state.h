@@ -2,7 +2,7 @@
 #pragma once
 #include "core/format/commit.h"
 
-#define CK_STATE_MAX CK_GIB
+#define CK_STATE_MAX (256 * CK_MIB) /* some 8 million packs */
 
 /* Lets a writer whose commit was folded away learn whether it won. */
 struct ck_last_commit {

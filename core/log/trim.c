@@ -46,6 +46,9 @@ bool ck_log_write_base(ck_log *log, GError **error)
 	struct snapshot snapshot = take_snapshot(log, &record);
 	struct ck_proof proof;
 
+	/* No host could get past a base that, with its envelope, is too large to read. */
+	if (g_bytes_get_size(record) > CK_STATE_MAX - CK_KIB)
+		return ck_fail(error, EFBIG, "the repository has too many packs: compact it");
 	if (!ck_log_prove(log, snapshot.seq, &snapshot.hash, &proof, error))
 		return false;
 	if (!is_genuine(snapshot.seq, &proof) || proof.newest_base == snapshot.seq)

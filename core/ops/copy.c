@@ -187,7 +187,8 @@ static ck_entry *transfer_entry(struct copying *copying, const char *path, ck_en
 	struct ck_visitor visitor = {enter, leave, &transfer};
 	g_autoptr(GPtrArray) held = g_ptr_array_ref(transfer.assembly->children);
 
-	bool done = add_entry(&transfer, path, original, error) &&
+	bool done = ck_tree_check_size(original, error) &&
+		    add_entry(&transfer, path, original, error) &&
 		    (!S_ISDIR(original->mode) ||
 		     (ck_tree_walk(copying->from->tree, original, path, &visitor, error) &&
 		      pop_assembly(&transfer, true, error))) &&

@@ -147,6 +147,8 @@ bool ck_diff(ck_tree *tree, ck_entry *older, ck_entry *newer, ck_diff_fn *report
 		return compare(&diff, newer->name, older, newer, error);
 	if (has_same_content(older, newer))
 		return true;
+	if (!ck_tree_check_size(older, error) || !ck_tree_check_size(newer, error))
+		return false;
 	g_array_set_clear_func(cursors, clear_cursor);
 	push_cursor(&diff, "", older);
 	return ck_tree_walk(tree, newer, "", &visitor, error) && leave("", newer, &diff, error);

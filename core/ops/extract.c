@@ -1,13 +1,18 @@
 #include "core/ops/extract.h"
 
+#include "core/data/extents.h"
 #include "core/data/flow.h"
 #include "core/ops/patch.h"
 #include "core/util/scope.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 
 /* Of files and directories that wait for the flow; well under the usual limit of 1,024. */
 #define DESCRIPTORS_MAX 384
+#define HUGE_FILE (64 * CK_GIB)
+/* A filesystem that compresses can hold more than its size. */
+#define COMPRESSION_MAX 100
 
 struct extraction {
 	ck_repo *repo;
@@ -264,6 +269,19 @@ static bool examine_existing(struct extraction *extraction, struct file *file, G
 	return true;
 }
 
+static bool check_room(struct extraction *extraction, const ck_entry *entry, GError **error)
+{
+	struct statvfs disk;
+	uint64_t bytes;
+
+	if (entry->content.size < HUGE_FILE || fstatvfs(extraction->folder->fd, &disk) != 0 ||
+	    !disk.f_blocks)
+		return true;
+	return ck_extents_measure(extraction->repo->reader, &entry->content, &bytes, error) &&
+	       (bytes / COMPRESSION_MAX / disk.f_frsize <= disk.f_blocks ||
+		ck_fail(error, ENOSPC, "it is far larger than the whole filesystem"));
+}
+
 static bool add_file(struct extraction *extraction, const char *path, ck_entry *entry,
 		     GError **error)
 {
@@ -274,7 +292,8 @@ static bool add_file(struct extraction *extraction, const char *path, ck_entry *
 	pthread_mutex_init(&file->lock, NULL);
 	folder->holds++;
 	/* A file with more names must exist before the walk reaches them. */
-	if ((extraction->update && !examine_existing(extraction, file, error)) ||
+	if (!check_room(extraction, entry, error) ||
+	    (extraction->update && !examine_existing(extraction, file, error)) ||
 	    (entry->link_id && !create_file(file, error))) {
 		close_file(file, false, NULL);
 		return fail_at(folder, entry->name, error);

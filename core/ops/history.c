@@ -1,5 +1,7 @@
 #include "core/ops/history.h"
 
+#define LISTED_MAX (1 << 24)
+
 struct survey {
 	GPtrArray *checkpoints;
 	GPtrArray *unsealed; /* or NULL */
@@ -100,6 +102,11 @@ GPtrArray *ck_history_list(ck_repo *repo, const char *path, GPtrArray **unsealed
 
 	if (!top)
 		return NULL;
+	if (top->directory.totals.checkpoints > LISTED_MAX) {
+		ck_fail(error, E2BIG, "%s holds more than %d checkpoints: name a directory in it",
+			shown(path), LISTED_MAX);
+		return NULL;
+	}
 	if (ck_entry_is_checkpoint(top))
 		note(checkpoints, path, top);
 	else if (!ck_tree_walk(repo->tree, top, path, &visitor, error))

@@ -329,7 +329,7 @@ bool ck_restore(ck_repo *repo, ck_entry *entry, const struct ck_restore_options 
 {
 	if (!*options->destination)
 		return ck_fail(error, EINVAL, "the destination is empty");
-	if (!ck_check_whole(options->path, entry, error))
+	if (!ck_check_whole(options->path, entry, error) || !ck_tree_check_size(entry, error))
 		return false;
 
 	bool goes_inside =

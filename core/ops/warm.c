@@ -37,7 +37,8 @@ static bool visit_all(ck_repo *repo, const char *path, ck_entry *entry,
 
 	g_autofree char *shared_path = NULL;
 	g_autoptr(ck_entry) shared = ck_flink_shared(repo, path, entry, &shared_path);
-	return ck_tree_walk(repo->tree, entry, path, visitor, error) &&
+	return ck_tree_check_size(entry, error) &&
+	       ck_tree_walk(repo->tree, entry, path, visitor, error) &&
 	       (!shared || ck_tree_walk(repo->tree, shared, shared_path, visitor, error));
 }
 

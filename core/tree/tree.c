@@ -231,7 +231,8 @@ static bool spend(struct ck_totals *left, const ck_entry *entry, GError **error)
 	struct ck_totals cost = ck_entry_totals(entry);
 
 	if (cost.files > left->files || cost.bytes > left->bytes ||
-	    cost.directories > left->directories || (S_ISDIR(entry->mode) && !cost.directories))
+	    cost.directories > left->directories || cost.checkpoints > left->checkpoints ||
+	    (S_ISDIR(entry->mode) && !cost.directories))
 		return ck_fail(error, EBADMSG, "%s holds more than its directory says",
 			       entry->name);
 	ck_totals_subtract(left, cost);
@@ -262,6 +263,17 @@ static bool walk_directory(const struct walk *walk, ck_entry *directory, const c
 		ck_entry_unref(last);
 		last = ck_entry_ref(page->pdata[page->len - 1]);
 	}
+}
+
+bool ck_tree_check_size(const ck_entry *entry, GError **error)
+{
+	const struct ck_totals *totals = &entry->directory.totals;
+
+	return (totals->files <= CK_WALK_ENTRIES_MAX &&
+		totals->directories <= CK_WALK_ENTRIES_MAX - totals->files) ||
+	       ck_fail(error, E2BIG,
+		       "%s holds more than %" G_GUINT64_FORMAT " entries: name a part of it",
+		       entry->name, CK_WALK_ENTRIES_MAX);
 }
 
 bool ck_tree_walk(ck_tree *tree, ck_entry *directory, const char *prefix,

@@ -9,6 +9,8 @@ typedef struct ck_tree ck_tree;
 #define CK_LIVE "live"
 #define CK_TRASH "trash"
 
+#define CK_WALK_ENTRIES_MAX (UINT64_C(1) << 32)
+
 ck_tree *ck_tree_new(ck_reader *reader);
 void ck_tree_free(ck_tree *tree);
 
@@ -43,6 +45,12 @@ struct ck_visitor {
  */
 bool ck_tree_walk(ck_tree *tree, ck_entry *directory, const char *prefix,
 		  const struct ck_visitor *visitor, GError **error);
+
+/*
+ * A few nodes that share their children can stand for more entries than could ever be visited.
+ * Whoever visits every one asks here first. E2BIG past the limit.
+ */
+bool ck_tree_check_size(const ck_entry *entry, GError **error);
 
 /* `height` is the one that the parent node expects, or -1 for the top node of a directory. */
 ck_node *ck_tree_node(ck_tree *tree, const struct ck_id *id, int height, GError **error);

@@ -1,5 +1,8 @@
 #include "tools/commands.h"
 
+/* Rows wait in memory until the widths of their columns are known. */
+#define ROWS_ALIGNED 65536
+
 struct listing {
 	const struct options *options;
 	table *rows;
@@ -60,14 +63,16 @@ static json_t *to_json(const char *path, const ck_entry *entry)
 	return json_with_name(object, "name", path);
 }
 
-static void add_row(table *rows, const char *path, const ck_entry *entry)
+static void add_row(struct listing *listing, const char *path, const ck_entry *entry)
 {
 	g_autofree char *owner = g_strdup_printf("%u:%u", entry->uid, entry->gid);
 	g_autofree char *name =
 		g_strjoin(" -> ", path, S_ISLNK(entry->mode) ? entry->target : NULL, NULL);
 
-	table_add(rows, format_mode(entry).text, owner, format_number(size_of(entry)).text,
+	table_add(listing->rows, format_mode(entry).text, owner, format_number(size_of(entry)).text,
 		  format_timespec(entry->mtime).text, name, NULL);
+	if (++listing->printed % ROWS_ALIGNED == 0)
+		table_print(listing->rows);
 }
 
 static enum ck_walk show(const char *path, ck_entry *entry, void *context, GError **error)
@@ -77,7 +82,7 @@ static enum ck_walk show(const char *path, ck_entry *entry, void *context, GErro
 	if (listing->options->json)
 		print_json_element(&listing->printed, to_json(path, entry));
 	else if (listing->options->long_format)
-		add_row(listing->rows, path, entry);
+		add_row(listing, path, entry);
 	else
 		print_name(path);
 	if (ferror(stdout) && !print_flush(error))
@@ -92,7 +97,7 @@ static bool run(struct cli *cli, GError **error)
 	struct listing listing = {.options = &cli->options, .rows = rows};
 	struct ck_visitor visitor = {.enter = show, .context = &listing};
 
-	if (!entry)
+	if (!entry || (cli->options.recursive && !ck_tree_check_size(entry, error)))
 		return false;
 	if (S_ISDIR(entry->mode) ? !ck_tree_walk(cli->repo->tree, entry, "", &visitor, error)
 				 : show(entry->name, entry, &listing, error) == CK_WALK_FAIL)

@@ -8,6 +8,7 @@
 enum {
 	WALKED_AS_LIST = 1 << 3,
 	WALKED_AS_DIRECTORY = 1 << 4,
+	SEARCHED_FOR_NEWEST = 1 << 5,
 };
 
 struct ck_survey {
@@ -193,7 +194,14 @@ static bool mark_newest_child(const char *path, ck_entry *directory, void *conte
 static enum ck_walk enter_if_above_checkpoints(const char *path, ck_entry *entry, void *context,
 					       GError **error)
 {
-	return entry->directory.totals.checkpoints ? CK_WALK_ON : CK_WALK_SKIP;
+	ck_survey *survey = context;
+	bool searched;
+
+	if (!entry->directory.totals.checkpoints || ck_id_is_zero(&entry->content.id))
+		return CK_WALK_SKIP;
+	if (!mark(survey, &entry->content.id, SEARCHED_FOR_NEWEST, &searched, error))
+		return CK_WALK_FAIL;
+	return searched ? CK_WALK_SKIP : CK_WALK_ON;
 }
 
 /* A subtree is walked once, so the order decides which flags and totals it counts for. */

@@ -2,6 +2,9 @@
 
 #include "core/index/resolver.h"
 
+/* Past this many, a damaged directory is named once more, but not each file in it again. */
+#define DAMAGES_ITEMISED 100000
+
 struct tracer {
 	ck_repo *repo;
 	struct ck_trace *trace;
@@ -9,6 +12,8 @@ struct tracer {
 	ck_resolver *resolver;
 	/* Checkpoints share most of their trees, so what was found whole is not walked again. */
 	GHashTable *whole_lists, *whole_directories;
+	GHashTable *damaged_directories;
+	GHashTable *damaged_lists; /* each with its GError */
 	GHashTable *lost_ids;
 	size_t damage_count;
 	GArray *counts_on_entry; /* damage_count when each open directory was entered */
@@ -32,9 +37,9 @@ GPtrArray *ck_damages_new(void)
 	return g_ptr_array_new_with_free_func(free_damage);
 }
 
-static GHashTable *new_id_set(void)
+static GHashTable *new_id_table(GDestroyNotify free_value)
 {
-	return g_hash_table_new_full(ck_id_hash, ck_id_equal, g_free, NULL);
+	return g_hash_table_new_full(ck_id_hash, ck_id_equal, g_free, free_value);
 }
 
 static bool add_id(GHashTable *set, const struct ck_id *id)
@@ -109,6 +114,10 @@ static bool check_content(struct tracer *tracer, const struct ck_content *conten
 	if (!content->height)
 		return true;
 
+	const GError *known = g_hash_table_lookup(tracer->damaged_lists, &content->id);
+	if (known)
+		return ck_fail_with(error, known);
+
 	g_autoptr(GArray) parts = ck_reader_get_list(tracer->repo->reader, content, error);
 	g_autoptr(GError) found = NULL;
 	if (!parts || !ck_progress_check(tracer->progress, error))
@@ -121,15 +130,18 @@ static bool check_content(struct tracer *tracer, const struct ck_content *conten
 		if (!go_on(checked, failure, &found, error))
 			return false;
 	}
-	if (found)
+	if (found) {
+		g_hash_table_insert(tracer->damaged_lists, g_memdup2(&content->id, CK_ID_SIZE),
+				    g_error_copy(found));
 		return ck_fail_with(error, found);
+	}
 	add_id(tracer->whole_lists, &content->id);
 	return true;
 }
 
-/* The nodes of one directory, not what its entries lead to. *left bounds a forged one. */
-static bool check_nodes(struct tracer *tracer, const struct ck_id *id, int height, uint64_t *left,
-			GError **error)
+/* The nodes of one directory, not what its entries lead to. `last` is the last name seen. */
+static bool check_nodes(struct tracer *tracer, const struct ck_id *id, int height,
+			char last[CK_NAME_MAX + 1], GError **error)
 {
 	if (height < 0 && ck_id_is_zero(id))
 		return true;
@@ -137,15 +149,26 @@ static bool check_nodes(struct tracer *tracer, const struct ck_id *id, int heigh
 		return false;
 
 	g_autoptr(ck_node) node = ck_tree_node(tracer->repo->tree, id, height, error);
-	if (node && !node->height && node->entries->len > *left)
-		return ck_fail(error, EBADMSG, "a directory has more entries than it says");
-	if (node && !node->height)
-		*left -= node->entries->len;
-	for (size_t i = 0; node && node->height && i < node->entries->len; i++)
-		if (!check_nodes(tracer, &((ck_entry *)node->entries->pdata[i])->content.id,
-				 node->height - 1, left, error))
+	if (!node)
+		return false;
+
+	ck_entry **entries = (ck_entry **)node->entries->pdata;
+	if (strcmp(last, entries[0]->name) >= 0)
+		return ck_fail(error, EBADMSG, "a directory's names are out of order");
+	if (!node->height)
+		g_strlcpy(last, entries[node->entries->len - 1]->name, CK_NAME_MAX + 1);
+	for (size_t i = 0; node->height && i < node->entries->len; i++)
+		if (!check_nodes(tracer, &entries[i]->content.id, node->height - 1, last, error))
 			return false;
-	return node;
+	return true;
+}
+
+static bool check_directory(struct tracer *tracer, const struct ck_id *id, GError **error)
+{
+	if (tracer->damage_count >= DAMAGES_ITEMISED &&
+	    g_hash_table_contains(tracer->damaged_directories, id))
+		return ck_fail(error, EBADMSG, "it is a copy of a damaged directory");
+	return check_nodes(tracer, id, -1, (char[CK_NAME_MAX + 1]){0}, error);
 }
 
 static void note_damage(struct tracer *tracer, const char *path, const char *problem)
@@ -185,8 +208,7 @@ static enum ck_walk enter(const char *path, ck_entry *entry, void *context, GErr
 			g_strdup(tracer->in_trash && entry->target ? entry->target : path);
 		tracer->checkpoint_prefix = strlen(path);
 	}
-	if (is_directory ? check_nodes(tracer, &entry->content.id, -1,
-				       &(uint64_t){entry->directory.children}, &failure)
+	if (is_directory ? check_directory(tracer, &entry->content.id, &failure)
 			 : check_content(tracer, &entry->content, &failure)) {
 		if (is_directory)
 			g_array_append_val(tracer->counts_on_entry, tracer->damage_count);
@@ -205,9 +227,10 @@ static bool leave(const char *path, ck_entry *directory, void *context, GError *
 {
 	struct tracer *tracer = context;
 	GArray *counts = tracer->counts_on_entry;
+	bool is_whole = g_array_index(counts, size_t, counts->len - 1) == tracer->damage_count;
 
-	if (g_array_index(counts, size_t, counts->len - 1) == tracer->damage_count)
-		add_id(tracer->whole_directories, &directory->content.id);
+	add_id(is_whole ? tracer->whole_directories : tracer->damaged_directories,
+	       &directory->content.id);
 	g_array_set_size(counts, counts->len - 1);
 	leave_checkpoint(tracer, directory);
 	return true;
@@ -238,7 +261,7 @@ static bool walk_top(struct tracer *tracer, const struct ck_id *root, const char
 {
 	ck_tree *tree = tracer->repo->tree;
 	g_autoptr(GError) failure = NULL;
-	g_autoptr(ck_entry) top = check_nodes(tracer, root, -1, &(uint64_t){2}, &failure)
+	g_autoptr(ck_entry) top = check_directory(tracer, root, &failure)
 					  ? ck_tree_top(tree, root, top_name, &failure)
 					  : NULL;
 	g_autoptr(ck_entry) start = top ? find_start(tracer, top, path, &failure) : NULL;
@@ -262,9 +285,11 @@ bool ck_trace(ck_repo *repo, const struct ck_id *root, const struct ck_verify_op
 {
 	g_autoptr(ck_resolver) resolver =
 		ck_resolver_new(repo->data.index, repo->data.log, CK_LIVE_PACKS);
-	g_autoptr(GHashTable) lists = new_id_set();
-	g_autoptr(GHashTable) directories = new_id_set();
-	g_autoptr(GHashTable) lost = new_id_set();
+	g_autoptr(GHashTable) lists = new_id_table(NULL);
+	g_autoptr(GHashTable) directories = new_id_table(NULL);
+	g_autoptr(GHashTable) damaged_lists = new_id_table((GDestroyNotify)g_error_free);
+	g_autoptr(GHashTable) damaged_directories = new_id_table(NULL);
+	g_autoptr(GHashTable) lost = new_id_table(NULL);
 	g_autoptr(GArray) counts = g_array_new(false, false, sizeof(size_t));
 	struct tracer tracer = {
 		.repo = repo,
@@ -273,6 +298,8 @@ bool ck_trace(ck_repo *repo, const struct ck_id *root, const struct ck_verify_op
 		.resolver = resolver,
 		.whole_lists = lists,
 		.whole_directories = directories,
+		.damaged_directories = damaged_directories,
+		.damaged_lists = damaged_lists,
 		.lost_ids = lost,
 		.counts_on_entry = counts,
 	};
