@@ -3,6 +3,7 @@ fuzz_targets = [
   'config',
   'store_reply',
   'store_settings',
+  'records',
 ]
 
 # `tests/run.sh fuzz` links them with libFuzzer. Other builds compile them, so that they cannot rot.

@@ -4,6 +4,7 @@ unit_tests = [
   'codec',
   'config',
   'crypto',
+  'records',
   'retention',
   'store',
   'store_faults',
