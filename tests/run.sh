@@ -27,7 +27,7 @@ usage() {
 
 install_packages() {
 	tools/install-deps.sh
-	deps_apt attr clang curl libclang-rt-14-dev llvm python3-pytest python3-pytest-xdist
+	deps_apt attr clang curl libclang-rt-14-dev llvm python3-pytest python3-pytest-xdist time
 }
 
 # configure DIRECTORY [MESON-OPTION...]
