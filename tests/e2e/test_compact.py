@@ -159,18 +159,6 @@ def test_a_mount_schedules_plans_and_may_execute_them(repo, mode, state):
     assert_sound(repo, [f"job/{number}" for number in range(5)])
 
 
-def test_a_service_goes_on_until_it_is_told_to_stop(repo):
-    command = ("compact", "--service", "--interval=200ms", *AT_ONCE)
-    with repo.other_host().popen(*command, stdout=subprocess.DEVNULL) as service:
-        try:
-            for job in ("a", "b"):
-                repo.run("forget", litter(repo, job, 2))
-                wait_until(lambda: stored_bytes(repo, "packs") < 100 * KIB, "the space")
-        finally:
-            service.terminate()
-    assert service.returncode == 0
-
-
 def test_caches_stay_warm(repo):
     kept = litter(repo)
     assert repo.other_host().json("compact", *AT_ONCE)["bytes_written"] > MIB

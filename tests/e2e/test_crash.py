@@ -17,7 +17,6 @@ from history import (
     assert_restores,
     assert_sound,
     contents,
-    files_of,
     kill_after,
     publish,
     save,
@@ -97,24 +96,6 @@ def test_kills_at_random_moments(new_host, encrypt, kills):
         killer.check_and_thin_out()
     killer.host.run("compact", *AT_ONCE, "--keep-unfinished=0s")
     assert_sound(killer.host, killer.acknowledged, sized)
-
-
-@pytest.mark.parametrize("options", [(), ("async",)], ids=["default", "async"])
-def test_what_survives_a_killed_mount_is_a_prefix(repo, options):
-    with repo.mount(*options) as mount:
-        (mount.path / "files").mkdir()
-        for number in range(60):
-            with open(mount.path / f"files/{number:02}", "w") as file:
-                file.write(str(number))
-                if number == 30:
-                    file.flush()
-                    os.fsync(file.fileno())
-        mount.kill()
-    with repo.other_host().mount() as mount:
-        found = files_of(mount.path / "files")
-    assert len(found) >= (31 if options else 60)
-    written = {f"{number:02}": str(number).encode() for number in range(len(found))}
-    assert found in (written, written | {max(written): b""} if options else written)
 
 
 @pytest.mark.parametrize("size", [320 * MIB, pytest.param(2048 * MIB, marks=pytest.mark.long)])

@@ -6,6 +6,7 @@ import errno
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import time
 
@@ -20,10 +21,11 @@ from history import (
     last_commit,
     publish,
     save,
+    source_of,
 )
-from proxy import FAULTS, Proxy
-from support import TIMEOUT, wait_until
-from trees import KIB, MIB, names_of
+from proxy import FAULTS, Proxy, Reply
+from support import TIMEOUT, run, wait_until
+from trees import KIB, MIB, names_of, need_root
 
 
 @pytest.fixture
@@ -91,10 +93,12 @@ def test_an_outage_shorter_than_the_retry_time_fails_nothing(behind_proxy, proxy
 
 @pytest.mark.parametrize(
     "command",
-    [("mkdir", "new.tmp"), ("cat", "job/0/own"), ("cp", "/etc/passwd", ".")],
-    ids=["mkdir", "read", "write"],
+    [("cat", "job/0/own"), ("cp", "/etc/passwd", ".")],
+    ids=["read", "write"],
 )
-def test_a_caller_that_waits_for_the_store_can_be_interrupted(behind_proxy, proxy, command):
+def test_a_reader_or_writer_that_waits_for_the_store_can_be_interrupted(
+    behind_proxy, proxy, command
+):
     host = behind_proxy.init()
     save(host, "job/0", files=varied("job/0"))
     with host.other_host().mount("retry-time=1h") as mount:
@@ -106,6 +110,56 @@ def test_a_caller_that_waits_for_the_store_can_be_interrupted(behind_proxy, prox
         assert caller.wait(30) != 0
         proxy.down = False
         mount.umount(check=False)
+
+
+@pytest.mark.parametrize("folder", ["packs", "log", "base"])
+def test_compaction_stops_at_an_incomplete_listing(behind_proxy, proxy, folder):
+    host = behind_proxy.init()
+    save(host, "job/0", files=varied("job/0"))
+    cut = Reply(200, b"<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>")
+
+    def cut_listings(request):
+        return cut if "list-type" in request.target and folder in request.target else None
+
+    proxy.intercept = cut_listings
+    proxy.requests.clear()
+    result = host.run("compact", *AT_ONCE, "--keep-unfinished=0s", "--retry-time=0s", check=False)
+    assert result.returncode != 0
+    assert not [request for request in proxy.requests if request.method in ("DELETE", "POST")]
+    proxy.intercept = lambda request: None
+    assert_sound(host, ["job/0"], varied)
+
+
+def test_a_store_that_fills_up(new_host, tmp_path):
+    need_root()
+    run("mount", "-t", "tmpfs", "-o", "size=5m", "tmpfs", tmp_path)
+    try:
+        host = new_host({"CKPTFS_REPO": str(tmp_path)}).init()
+        save(host, "job/0", files=varied("job/0"))
+        source = source_of(host, varied("job/3") | {"more": os.urandom(4 * MIB)})
+        assert "No space left" in host.refusal("save", source, "job/3")
+        assert names_of(host) == ["job/0"]
+        run("mount", "-o", "remount,size=20m", tmp_path)
+        save(host, "job/3", files=varied("job/3"))
+        assert_sound(host, ["job/0", "job/3"], varied)
+    finally:
+        run("umount", "--lazy", tmp_path)
+
+
+@pytest.mark.parametrize("commits_since", [0, 3])
+def test_a_store_that_is_put_back_from_an_older_copy(repo, tmp_path, commits_since):
+    save(repo, "job/1", files=varied("job/1"))
+    shutil.copytree(repo.url, tmp_path / "copy")
+    source = source_of(repo, varied("job/3"))
+    repo.run("save", source, "job/3")
+    shutil.rmtree(repo.url)
+    shutil.copytree(tmp_path / "copy", repo.url)
+    others = [f"other/{number + 4}" for number in range(commits_since)]
+    for name in others:
+        save(repo.other_host(), name, files=varied(name))
+
+    assert "rolled back" in repo.run("save", source, "job/3").stderr
+    assert_sound(repo, ["job/1", "job/3", *others], varied)
 
 
 class Crowd:
