@@ -188,37 +188,9 @@ static bool ask(ck_hdfs_client *client, const char *namenode, const struct ck_hd
 	return ask_with(client, namenode, fresh, request, reply, error);
 }
 
-/* Nothing redirects to the active NameNode: each is asked in turn. */
-static bool ask_active(ck_hdfs_client *client, const struct ck_hdfs_request *request,
-		       ck_http_reply *reply, GError **error)
+static bool follow(ck_hdfs_client *client, const struct ck_hdfs_request *request,
+		   ck_http_reply *reply, GError **error)
 {
-	unsigned count = client->namenodes->len, first = client->active;
-
-	for (unsigned tried = 1;; tried++) {
-		unsigned index = (first + tried - 1) % count;
-		g_autoptr(GError) failure = NULL;
-
-		if (ask(client, client->namenodes->pdata[index], request, reply, &failure) &&
-		    (reply->status == 502 || reply->status == 503 ||
-		     ck_hdfs_is_exception(reply, "StandbyException")))
-			ck_hdfs_fail(reply, &failure);
-		if (!failure) {
-			client->active = index;
-			return true;
-		}
-		if (!ck_error_is(failure, EAGAIN) || tried == count)
-			return ck_fail_with(error, failure);
-	}
-}
-
-bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *request,
-			 ck_http_reply *reply, GError **error)
-{
-	if (!ask_active(client, request, reply, error))
-		return false;
-	if (reply->status != 307)
-		return true;
-
 	g_autofree char *location = g_strdup(ck_http_header(reply, "location"));
 	struct ck_http_request sending = {
 		.method = request->method,
@@ -233,4 +205,40 @@ bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *r
 		return ck_fail(error, EACCES, "the NameNode redirects to a DataNode without TLS");
 	return ck_http_send(client->http, &sending, reply, error) ||
 	       ck_fail_within(error, "DataNode: ");
+}
+
+static bool is_inactive(const ck_http_reply *reply)
+{
+	return reply->status == 502 || reply->status == 503 ||
+	       ck_hdfs_is_exception(reply, "StandbyException");
+}
+
+/*
+ * Nothing points to the active NameNode, so each is asked in turn. A standby redirects a write as
+ * if it were active, and only the DataNode's reply then gives it away.
+ */
+bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *request,
+			 ck_http_reply *reply, GError **error)
+{
+	unsigned count = client->namenodes->len, first = client->active;
+	g_autoptr(GString) reasons = g_string_new(NULL);
+
+	for (unsigned tried = 0; tried < count; tried++) {
+		unsigned index = (first + tried) % count;
+		g_autoptr(GError) failure = NULL;
+
+		if (ask(client, client->namenodes->pdata[index], request, reply, &failure)) {
+			if (reply->status == 307 && !follow(client, request, reply, error))
+				return false;
+			if (!is_inactive(reply)) {
+				client->active = index;
+				return true;
+			}
+			ck_hdfs_fail(reply, &failure);
+		}
+		if (!ck_error_is(failure, EAGAIN))
+			return ck_fail_with(error, failure);
+		g_string_append_printf(reasons, "%s%s", tried ? "; " : "", failure->message);
+	}
+	return ck_fail(error, EAGAIN, "%s", reasons->str);
 }
