@@ -1,5 +1,8 @@
 #include "core/data/extents.h"
 
+/* A range of a forged file can have as many extents as bytes. */
+#define COLLECTED_MAX 131072
+
 struct walk {
 	ck_reader *reader;
 	uint64_t start, end;
@@ -44,10 +47,15 @@ static bool append_extent(const struct ck_extent *extent, void *extents, GError 
 	return true;
 }
 
-bool ck_extents_collect(ck_reader *reader, const struct ck_content *content, uint64_t offset,
-			uint64_t size, GArray *extents, GError **error)
+static bool collect_extent(const struct ck_extent *extent, void *extents, GError **error)
 {
-	return ck_extents_walk(reader, content, offset, size, append_extent, extents, error);
+	return ((GArray *)extents)->len < COLLECTED_MAX && append_extent(extent, extents, error);
+}
+
+void ck_extents_collect(ck_reader *reader, const struct ck_content *content, uint64_t offset,
+			uint64_t size, GArray *extents)
+{
+	ck_extents_walk(reader, content, offset, size, collect_extent, extents, NULL);
 }
 
 static bool measure(ck_reader *reader, GHashTable *measured, const struct ck_content *part,
@@ -95,7 +103,7 @@ GPtrArray *ck_extents_read(ck_reader *reader, const struct ck_content *content, 
 			   size_t size, GError **error)
 {
 	g_autoptr(GArray) extents = g_array_new(false, false, sizeof(struct ck_extent));
-	if (!ck_extents_collect(reader, content, offset, size, extents, error))
+	if (!ck_extents_walk(reader, content, offset, size, append_extent, extents, error))
 		return NULL;
 
 	g_autoptr(GPtrArray) chunks = get_chunks(reader, extents, error);

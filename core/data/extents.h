@@ -7,9 +7,9 @@ typedef bool ck_extent_fn(const struct ck_extent *extent, void *context, GError 
 /* Visits, in order and uncut, the extents that overlap the range. Stops when `visit` fails. */
 bool ck_extents_walk(ck_reader *reader, const struct ck_content *content, uint64_t offset,
 		     uint64_t size, ck_extent_fn *visit, void *context, GError **error);
-/* Appends them to an array of struct ck_extent. */
-bool ck_extents_collect(ck_reader *reader, const struct ck_content *content, uint64_t offset,
-			uint64_t size, GArray *extents, GError **error);
+/* Appends them to an array of struct ck_extent, for reading ahead: errors and excess end it. */
+void ck_extents_collect(ck_reader *reader, const struct ck_content *content, uint64_t offset,
+			uint64_t size, GArray *extents);
 /* The bytes that are not holes. Reads each list once, however often the file repeats it. */
 bool ck_extents_measure(ck_reader *reader, const struct ck_content *content, uint64_t *bytes,
 			GError **error);

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -187,3 +188,12 @@ def test_a_huge_object_is_not_read(repo, forge, name):
     forge.put(name, b"")
     os.truncate(forge.root / name, 1 << 40)
     assert run_bounded(repo.other_host(), "list") == 1
+
+
+def test_a_mount_reads_ahead_only_so_many_chunks(repo, forge):
+    forge.commit(forge.directory("chk", [repeat(forge, forge.data(b"x"), 3)], sealed=True))
+    with repo.mount() as mount:
+        with open(mount.path / "chk/file", "rb") as file:
+            assert file.read(512 * KIB) == b"x" * 512 * KIB
+        status = Path(f"/proc/{mount.process.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) * KIB < MEMORY_MAX

@@ -137,8 +137,7 @@ bool ck_readahead_in_file(ck_readahead *readahead, struct ck_readers *readers,
 	if (offset < MIN(end, content->size)) {
 		g_autoptr(GArray) extents = new_extents();
 
-		ck_extents_collect(readahead->repo->reader, content, offset, end - offset, extents,
-				   NULL);
+		ck_extents_collect(readahead->repo->reader, content, offset, end - offset, extents);
 		prefetch(readahead, extents);
 	}
 	return at_end;
@@ -246,7 +245,7 @@ static uint64_t collect(ck_readahead *readahead, struct sibling *file, uint64_t 
 
 	file->fetched = MAX(start, MIN(end, file->entry->content.size));
 	ck_extents_collect(readahead->repo->reader, &file->entry->content, start,
-			   file->fetched - start, extents, NULL);
+			   file->fetched - start, extents);
 	return file->fetched - start;
 }
 
