@@ -2,6 +2,7 @@
 #pragma once
 #include "core/format/crypto.h"
 
+#define CK_CONFIG "config"
 #define CK_FORMAT_VERSION 1
 #define CK_REPO_ID_SIZE 16
 #define CK_CONFIG_LIMIT 65536

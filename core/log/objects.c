@@ -92,6 +92,27 @@ static bool find_commit(void *task, GError **error)
 	return true;
 }
 
+/* An empty log has no hash to tell it from that of a repository made anew in the same place. */
+static bool find_config(void *task, GError **error)
+{
+	ck_log *log = ((struct question *)task)->log;
+
+	for (unsigned i = 0; i < CK_READ_ATTEMPTS; i++) {
+		g_autoptr(GError) failure = NULL;
+		g_autoptr(GBytes) bytes =
+			ck_store_get(log->store, CK_CONFIG, CK_CONFIG_LIMIT, &failure);
+		struct ck_config config;
+
+		if (!bytes && !ck_error_is(failure, ENOENT))
+			return ck_fail_with(error, failure);
+		if (bytes && ck_config_decode(bytes, &config, NULL) &&
+		    memcmp(config.id, log->identity.repo, sizeof(config.id)) == 0)
+			return true;
+	}
+	return ck_fail(error, EIO, "%s was removed or made anew while in use; open it again",
+		       ck_store_location(log->store));
+}
+
 static bool find_newest_base(ck_log *log, struct ck_proof *proof, GError **error)
 {
 	g_autoptr(GArray) bases = ck_log_list(log, CK_BASE, error);
@@ -108,7 +129,7 @@ bool ck_log_prove(ck_log *log, uint64_t seq, const struct ck_id *hash, struct ck
 	g_autoptr(ck_group) group = ck_group_new(log->requests, 1);
 
 	*proof = (struct ck_proof){.present = seq == 0};
-	ck_group_run(group, find_commit, &question);
+	ck_group_run(group, seq ? find_commit : find_config, &question);
 	if (!find_newest_base(log, proof, error) || !ck_group_wait(group, error))
 		return false;
 	/* The commit may have been trimmed behind a base that came after the listing. */

@@ -2,7 +2,6 @@
 #pragma once
 #include "core/ops/repo.h"
 
-#define CK_CONFIG "config"
 #define CK_KEYS "keys"
 #define CK_KEYS_MAX 256
 
