@@ -36,6 +36,14 @@ void must(bool succeeded, GError **error);
 		must(call, &error);                                                                \
 	}                                                                                          \
 	G_STMT_END
+#define FAILS_WITH(expected, call)                                                                 \
+	G_STMT_START                                                                               \
+	{                                                                                          \
+		g_autoptr(GError) error = NULL;                                                    \
+		g_assert_false(call);                                                              \
+		g_assert_error(error, CK_ERROR, expected);                                         \
+	}                                                                                          \
+	G_STMT_END
 
 /* A bucket with a new repository. */
 bucket *repository_new(const struct ck_repo_options *options);
