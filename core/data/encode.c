@@ -1,5 +1,6 @@
 #include "core/data/encode.h"
 
+#include "core/data/delta.h"
 #include "core/data/fetch.h"
 #include "core/data/load.h"
 #include "core/data/private.h"
@@ -14,6 +15,7 @@ struct ck_encoding {
 	uint64_t epoch;
 	const struct ck_span *plain;
 	size_t count;
+	uint32_t cut_before;
 	struct ck_need *needs; /* one for each chunk, then one for each base in use */
 	size_t need_count;
 
@@ -82,8 +84,12 @@ static void identify(ck_encoding *encoding, ck_resolver *resolver, size_t number
 		return;
 	chunk.place.size = plain.size;
 	chunk.place.checksum = ck_checksum(plain.bytes, plain.size);
-	if (encoding->kind == CK_KIND_DATA)
-		ck_delta_set_keys(&chunk, plain);
+	if (encoding->kind == CK_KIND_DATA) {
+		uint32_t cut = number ? ck_cut_after(encoding->plain[number - 1]) : encoding->cut_before;
+
+		chunk.similar[CK_HEAD] = cut ? cut : ck_cut_at_start(plain);
+		chunk.similar[CK_TAIL] = ck_cut_after(plain);
+	}
 	encoding->fresh[encoding->fresh_count] = (struct ck_outgoing){.chunk = chunk};
 	encoding->fresh_numbers[encoding->fresh_count++] = number;
 }
@@ -91,6 +97,7 @@ static void identify(ck_encoding *encoding, ck_resolver *resolver, size_t number
 static void choose_bases(ck_encoding *encoding, ck_resolver *resolver, ck_base_set *set)
 {
 	size_t count = encoding->fresh_count;
+	g_autofree const struct ck_chunk **run = g_new0(const struct ck_chunk *, count);
 
 	*set = (ck_base_set){
 		.chosen = g_new(struct ck_bases, count),
@@ -98,9 +105,10 @@ static void choose_bases(ck_encoding *encoding, ck_resolver *resolver, ck_base_s
 					   count * CK_BASES_MAX),
 		.by_id = g_hash_table_new(ck_id_hash, ck_id_equal),
 	};
+	for (size_t i = 0; i < encoding->fresh_count; i++)
+		run[i] = &encoding->fresh[i].chunk;
+	ck_delta_choose(encoding->claim->writer->data->index, resolver, run, count, set->chosen);
 	for (size_t i = 0; i < count; i++) {
-		set->chosen[i] = ck_delta_choose(encoding->claim->writer->data->index, resolver,
-						 &encoding->fresh[i].chunk);
 		for (size_t j = 0; j < set->chosen[i].count; j++) {
 			struct ck_load load = {.id = set->chosen[i].chunks[j].id};
 
@@ -180,12 +188,13 @@ static void compress(ck_encoding *encoding, const ck_base_set *set, struct ck_ba
 				  made && made * PAYOFF >= tried);
 }
 
-ck_encoding *ck_encode(ck_claim *claim, enum ck_kind kind, const struct ck_span *chunks,
-		       size_t count, struct ck_backoff *deltas, GError **error)
+ck_encoding *ck_encode(ck_claim *claim, const struct ck_run *run, GError **error)
 {
 	ck_writer *writer = claim->writer;
 	const struct ck_data *data = writer->data;
 	uint64_t epoch = ck_writer_epoch(writer);
+	size_t count = run->count;
+	struct ck_backoff *deltas = run->deltas;
 
 	if (!ck_index_sync(data->index, CK_KIND_DATA, error))
 		return NULL;
@@ -193,9 +202,10 @@ ck_encoding *ck_encode(ck_claim *claim, enum ck_kind kind, const struct ck_span 
 	ck_encoding *encoding = g_new(ck_encoding, 1);
 	*encoding = (ck_encoding){
 		.claim = claim,
-		.kind = kind,
+		.kind = run->kind,
 		.epoch = epoch,
-		.plain = chunks,
+		.plain = run->chunks,
+		.cut_before = run->cut_before,
 		.count = count,
 		.needs = g_new(struct ck_need, count * (1 + CK_BASES_MAX)),
 		.need_count = count,
@@ -269,7 +279,7 @@ void ck_encoding_keep(ck_encoding *encoding)
 bool ck_encode_node(ck_claim *claim, GBytes *node, struct ck_id *id, GError **error)
 {
 	struct ck_span plain = ck_span_of(node);
-	g_autoptr(ck_encoding) encoding = ck_encode(claim, CK_KIND_TREE, &plain, 1, NULL, error);
+	g_autoptr(ck_encoding) encoding = ck_encode(claim, &(struct ck_run){.kind = CK_KIND_TREE, .chunks = &plain, .count = 1}, error);
 
 	if (!encoding || !ck_encoding_send(encoding, error))
 		return false;

@@ -166,14 +166,17 @@ static GBytes *decrypt(struct wave *wave, const struct ck_stored *stored)
 
 struct ck_span ck_join_bases(GBytes *const *bases, size_t count, uint8_t **joined)
 {
-	struct ck_span first = ck_span_of(count ? bases[0] : NULL);
 	if (count < 2)
-		return first;
+		return ck_span_of(count ? bases[0] : NULL);
 
-	struct ck_span second = ck_span_of(bases[1]);
-	*joined = g_malloc(first.size + second.size);
-	memcpy(mempcpy(*joined, first.bytes, first.size), second.bytes, second.size);
-	return (struct ck_span){*joined, first.size + second.size};
+	size_t size = 0;
+	for (size_t i = 0; i < count; i++)
+		size += g_bytes_get_size(bases[i]);
+
+	uint8_t *end = *joined = g_malloc(size);
+	for (size_t i = 0; i < count; i++)
+		end = mempcpy(end, ck_span_of(bases[i]).bytes, g_bytes_get_size(bases[i]));
+	return (struct ck_span){*joined, size};
 }
 
 static GBytes *decompress(const struct step *step, GBytes *payload)

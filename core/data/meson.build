@@ -1,4 +1,5 @@
 core_sources += files(
+  'backoff.c',
   'blocks.c',
   'claim.c',
   'commit.c',

@@ -1,7 +1,7 @@
 /* The write pipeline's insides, shared by its files only. */
 #pragma once
+#include "core/data/backoff.h"
 #include "core/data/commit.h"
-#include "core/data/delta.h"
 #include "core/data/outbox.h"
 #include "core/util/clock.h"
 #include "core/util/scope.h"

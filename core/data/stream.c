@@ -1,5 +1,6 @@
 #include "core/data/stream.h"
 
+#include "core/data/delta.h"
 #include "core/data/encode.h"
 #include "core/data/extents.h"
 #include "core/data/lister.h"
@@ -14,6 +15,7 @@ struct ck_stream {
 	uint64_t size;
 	uint8_t *buffer;
 	size_t filled, room;
+	uint32_t last_cut; /* the key of the one that the buffer starts at, or 0 */
 	uint64_t launched;
 	struct ck_backoff deltas;
 	ck_lister *lister; /* used by the segment whose turn it is, or when none is under way */
@@ -30,6 +32,7 @@ struct segment {
 	ck_stream *stream;
 	uint64_t number;
 	uint8_t *buffer;
+	uint32_t cut_before;
 	size_t count;
 	struct ck_span chunks[SEGMENT_CHUNKS_MAX];
 };
@@ -109,8 +112,8 @@ static bool run_segment(void *task, GError **unused)
 	g_autofree uint8_t *buffer = segment->buffer;
 	ck_stream *stream = segment->stream;
 	GError *error = NULL;
-	g_autoptr(ck_encoding) encoding = ck_encode(stream->claim, CK_KIND_DATA, segment->chunks,
-						    segment->count, &stream->deltas, &error);
+	struct ck_run run = {CK_KIND_DATA, segment->chunks, segment->count, segment->cut_before, &stream->deltas};
+	g_autoptr(ck_encoding) encoding = ck_encode(stream->claim, &run, &error);
 
 	await_count(stream, &stream->turn, segment->number);
 	bool sent = encoding && pack_and_list(segment, encoding, &error);
@@ -131,6 +134,7 @@ static struct segment *cut(ck_stream *stream, bool last)
 	segment->stream = stream;
 	segment->number = stream->launched++;
 	segment->buffer = g_steal_pointer(&stream->buffer);
+	segment->cut_before = stream->last_cut;
 	segment->count = 0;
 	while (rest.size) {
 		size_t size = ck_chunker_cut(chunker, rest.bytes, rest.size);
@@ -142,6 +146,7 @@ static struct segment *cut(ck_stream *stream, bool last)
 		rest = (struct ck_span){rest.bytes + size, rest.size - size};
 	}
 
+	stream->last_cut = last ? 0 : ck_cut_after(segment->chunks[segment->count - 1]);
 	stream->filled = rest.size;
 	stream->room = last ? 0 : SEGMENT_SIZE;
 	if (!last)

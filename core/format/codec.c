@@ -42,7 +42,7 @@ static struct contexts *thread_contexts(void)
 	if (!contexts->encoder || !contexts->decoder)
 		g_error("out of memory");
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_compressionLevel, 1);
-	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_windowLog, 20);
+	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_windowLog, 21);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_minMatch, 6);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_format, ZSTD_f_zstd1_magicless);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_contentSizeFlag, 0);
@@ -94,7 +94,7 @@ static bool share_an_end(struct ck_span plain, struct ck_span prefix)
 static bool is_hopeless(struct ck_span plain, struct ck_span prefix)
 {
 	return plain.size >= WORTH_SAMPLING && !share_an_end(plain, prefix) &&
-	       estimate(plain, prefix) > estimate(plain, NO_PREFIX) * 3 / 4;
+	       estimate(plain, prefix) > estimate(plain, NO_PREFIX) * 7 / 8;
 }
 
 /* A delta of next to nothing proves nothing: that is also what a chunk of zeros compresses to. */
@@ -120,7 +120,7 @@ struct ck_span ck_codec_encode(struct ck_span plain, struct ck_span prefix, uint
 	/* Saving under a 64th is not worth decoding, and then zstd does not even copy the bytes. */
 	g_autofree uint8_t *delta = g_memdup2(scratch, delta_size);
 	size_t size = compress(plain, NO_PREFIX, scratch, plain.size - plain.size / 64);
-	if (delta && 2 * delta_size < (size ? size : plain.size))
+	if (delta && 4 * delta_size < 3 * (size ? size : plain.size))
 		return (struct ck_span){memcpy(scratch, delta, delta_size), delta_size};
 	*codec = size && size < plain.size ? CK_CODEC_ZSTD : CK_CODEC_RAW;
 	return *codec == CK_CODEC_ZSTD ? (struct ck_span){scratch, size} : plain;

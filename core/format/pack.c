@@ -12,11 +12,12 @@
 /* A chunk's flags. */
 enum {
 	CODEC = 3,
-	TWO_BASES = 1 << 2,
-	ANCHOR = 1 << 3,
-	HAS_KEYS = 1 << 4,
-	HAS_HOME = 1 << 5, /* else it follows the chunk before */
-	ALL_FLAGS = (1 << 6) - 1,
+	MORE_BASES = 1 << 2, /* two bits: how many beyond the first */
+	HAS_HEAD = 1 << 4, /* else its key is that of the tail of the chunk before */
+	HAS_TAIL = 1 << 5, /* else its key is 0 */
+	HAS_HOME = 1 << 6, /* else it follows the chunk before */
+	ANCHOR = 1 << 7,
+	ALL_FLAGS = (1 << 8) - 1,
 };
 
 struct ck_pack_id ck_pack_id_new(const struct ck_identity *identity, uint64_t birth)
@@ -134,16 +135,15 @@ struct ck_pack ck_pack_decode(struct ck_wire *in)
 	return pack;
 }
 
-static void put_chunk(GByteArray *out, const struct ck_chunk *chunk, const struct ck_place *before)
+static void put_chunk(GByteArray *out, const struct ck_chunk *chunk, const struct ck_chunk *before)
 {
 	const struct ck_place *place = &chunk->place;
-	bool has_home =
-		place->home != before->home || place->offset != before->offset + before->size;
-	bool has_keys = chunk->similar[0] || chunk->similar[1];
+	bool has_home = place->home != before->place.home || place->offset != before->place.offset + before->place.size;
+	bool has_head = chunk->similar[CK_HEAD] != before->similar[CK_TAIL];
+	bool has_tail = chunk->similar[CK_TAIL];
 
-	ck_wire_put_number(out, chunk->codec | (chunk->base_count == 2 ? TWO_BASES : 0) |
-					(chunk->anchor ? ANCHOR : 0) | (has_keys ? HAS_KEYS : 0) |
-					(has_home ? HAS_HOME : 0));
+	ck_wire_put_number(out, chunk->codec | (MAX(chunk->base_count, 1) - 1) * MORE_BASES | (chunk->anchor ? ANCHOR : 0) |
+		(has_head ? HAS_HEAD : 0) | (has_tail ? HAS_TAIL : 0) | (has_home ? HAS_HOME : 0));
 	ck_wire_put(out, &chunk->id, sizeof(chunk->id));
 	ck_wire_put_number(out, chunk->stored_size);
 	ck_wire_put_number(out, place->size);
@@ -152,10 +152,10 @@ static void put_chunk(GByteArray *out, const struct ck_chunk *chunk, const struc
 		ck_wire_put_u64(out, place->home);
 		ck_wire_put_number(out, place->offset);
 	}
-	if (has_keys) {
-		ck_wire_put_u32(out, chunk->similar[0]);
-		ck_wire_put_u32(out, chunk->similar[1]);
-	}
+	if (has_head)
+		ck_wire_put_u32(out, chunk->similar[CK_HEAD]);
+	if (has_tail)
+		ck_wire_put_u32(out, chunk->similar[CK_TAIL]);
 	if (chunk->codec == CK_CODEC_DELTA) {
 		ck_wire_put_number(out, chunk->depth);
 		ck_wire_put(out, chunk->bases, chunk->base_count * sizeof(*chunk->bases));
@@ -165,13 +165,13 @@ static void put_chunk(GByteArray *out, const struct ck_chunk *chunk, const struc
 GBytes *ck_chunks_encode(const GArray *chunks)
 {
 	GByteArray *out = g_byte_array_sized_new(chunks->len * 64);
-	const struct ck_place *before = &(struct ck_place){0};
+	const struct ck_chunk *before = &(struct ck_chunk){0};
 
 	for (size_t i = 0; i < chunks->len; i++) {
 		const struct ck_chunk *chunk = &g_array_index(chunks, struct ck_chunk, i);
 
 		put_chunk(out, chunk, before);
-		before = &chunk->place;
+		before = chunk;
 	}
 	return g_byte_array_free_to_bytes(out);
 }
@@ -185,6 +185,7 @@ static void get_chunk(struct ck_wire *in, struct ck_chunk *chunk)
 		.place = {chunk->place.home, chunk->place.offset + chunk->place.size, 0, 0},
 		.pack = chunk->pack,
 		.offset = chunk->offset + chunk->stored_size,
+		.similar[CK_HEAD] = chunk->similar[CK_TAIL],
 		.codec = flags & CODEC,
 		.anchor = flags & ANCHOR,
 	};
@@ -196,13 +197,13 @@ static void get_chunk(struct ck_wire *in, struct ck_chunk *chunk)
 		chunk->place.home = ck_wire_get_u64(in);
 		chunk->place.offset = ck_wire_get_number(in, CK_HOME_SIZE);
 	}
-	if (flags & HAS_KEYS) {
-		chunk->similar[0] = ck_wire_get_u32(in);
-		chunk->similar[1] = ck_wire_get_u32(in);
-	}
+	if (flags & HAS_HEAD)
+		chunk->similar[CK_HEAD] = ck_wire_get_u32(in);
+	if (flags & HAS_TAIL)
+		chunk->similar[CK_TAIL] = ck_wire_get_u32(in);
 	if (chunk->codec == CK_CODEC_DELTA) {
 		chunk->depth = ck_wire_get_number(in, CK_CHAIN_MAX);
-		chunk->base_count = flags & TWO_BASES ? 2 : 1;
+		chunk->base_count = 1 + flags / MORE_BASES % CK_BASES_MAX;
 		ck_wire_get(in, chunk->bases, chunk->base_count * sizeof(*chunk->bases));
 		ck_wire_require(in, chunk->depth);
 	}

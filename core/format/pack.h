@@ -8,10 +8,10 @@
 #define CK_PACK_MAX (64 * CK_MIB)
 #define CK_PACK_CHUNKS_MAX 32768
 #define CK_BIRTH_MAX ((UINT64_C(1) << 40) - 1)
-#define CK_BASES_MAX 2
+#define CK_BASES_MAX 4
 #define CK_CHAIN_MAX 32 /* what readers accept; writers stay well below */
-/* Chunks under one delta: twice what two bases at every level of a writer's chains can need. */
-#define CK_CHAIN_STEPS_MAX 1024
+/* Chunks under one delta: writers stay far below this too. */
+#define CK_CHAIN_STEPS_MAX 4096
 
 /* Eight random bytes, the second of its birth in five, and three of the repository's id. */
 struct ck_pack_id {
@@ -39,6 +39,12 @@ struct ck_pack {
 	int64_t retired_at;	/* 0 while it is live */
 };
 
+enum ck_side {
+	CK_HEAD,
+	CK_TAIL,
+	CK_SIDES,
+};
+
 /* One stored copy of a chunk. */
 struct ck_chunk {
 	struct ck_id id;
@@ -46,7 +52,7 @@ struct ck_chunk {
 	struct ck_pack_id pack;
 	uint32_t offset;
 	uint32_t stored_size;
-	uint32_t similar[2]; /* keys of its head and tail, or 0 */
+	uint32_t similar[CK_SIDES]; /* keys of the cuts before and after it, or 0 */
 	uint16_t number;     /* among the chunks of its pack */
 	uint8_t codec;
 	uint8_t depth; /* 0, or for a delta more than that of each base */

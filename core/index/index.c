@@ -288,7 +288,7 @@ GArray *ck_index_copies(ck_index *index, const struct ck_id *id)
 	return ck_table_copies(index->kv, id);
 }
 
-bool ck_index_similar(ck_index *index, uint32_t key, struct ck_id *id)
+bool ck_index_similar(ck_index *index, enum ck_side side, uint32_t key, struct ck_id *id)
 {
-	return ck_table_similar(index->kv, key, id);
+	return ck_table_similar(index->kv, side, key, id);
 }

@@ -33,5 +33,5 @@ GArray *ck_index_read_trailer(ck_index *index, const struct ck_pack *pack, GErro
 
 /* Every indexed copy, shallowest first, whatever became of its pack; NULL if there is none. */
 GArray *ck_index_copies(ck_index *index, const struct ck_id *id);
-/* The newest chunk with this similarity key. It may be gone. */
-bool ck_index_similar(ck_index *index, uint32_t key, struct ck_id *id);
+/* The newest chunk with a cut of this key at that side. It may be gone. */
+bool ck_index_similar(ck_index *index, enum ck_side side, uint32_t key, struct ck_id *id);

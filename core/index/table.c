@@ -61,19 +61,25 @@ static size_t replace_copies(ck_kv *kv, ck_kv_batch *batch, const struct ck_id *
 	return copies->len;
 }
 
-static bool get_similar(ck_kv *kv, uint32_t key, struct similar *similar)
+static uint64_t cut_name(enum ck_side side, uint32_t key)
 {
-	g_autoptr(GBytes) row = key ? ck_kv_get(kv, CK_KV_KEY(CK_KV_SIMILAR, &key)) : NULL;
+	return (uint64_t)side << 32 | key;
+}
+#define SIMILAR_KEY(side, key) CK_KV_KEY(CK_KV_SIMILAR, &(uint64_t){cut_name(side, key)})
+
+static bool get_similar(ck_kv *kv, enum ck_side side, uint32_t key, struct similar *similar)
+{
+	g_autoptr(GBytes) row = key ? ck_kv_get(kv, SIMILAR_KEY(side, key)) : NULL;
 	struct ck_wire in = {.rest = ck_span_of(row)};
 
 	ck_wire_get(&in, similar, sizeof(*similar));
 	return !in.failed;
 }
 
-bool ck_table_similar(ck_kv *kv, uint32_t key, struct ck_id *id)
+bool ck_table_similar(ck_kv *kv, enum ck_side side, uint32_t key, struct ck_id *id)
 {
 	struct similar similar;
-	bool found = get_similar(kv, key, &similar);
+	bool found = get_similar(kv, side, key, &similar);
 
 	*id = similar.id;
 	return found;
@@ -83,10 +89,10 @@ static void add_keys(ck_kv *kv, ck_kv_batch *batch, const struct ck_chunk *chunk
 {
 	struct similar ours = {chunk->id, chunk->place.home}, theirs;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(chunk->similar); i++)
+	for (enum ck_side i = 0; i < CK_SIDES; i++)
 		if (chunk->similar[i] &&
-		    (!get_similar(kv, chunk->similar[i], &theirs) || theirs.home <= ours.home))
-			ck_kv_batch_put(batch, CK_KV_KEY(CK_KV_SIMILAR, &chunk->similar[i]),
+		    (!get_similar(kv, i, chunk->similar[i], &theirs) || theirs.home <= ours.home))
+			ck_kv_batch_put(batch, SIMILAR_KEY(i, chunk->similar[i]),
 					(struct ck_span){(const uint8_t *)&ours, sizeof(ours)});
 }
 
@@ -94,10 +100,10 @@ static void remove_keys(ck_kv *kv, ck_kv_batch *batch, const struct ck_chunk *ch
 {
 	struct similar similar;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(chunk->similar); i++)
-		if (get_similar(kv, chunk->similar[i], &similar) &&
+	for (enum ck_side i = 0; i < CK_SIDES; i++)
+		if (get_similar(kv, i, chunk->similar[i], &similar) &&
 		    ck_id_equal(&similar.id, &chunk->id))
-			ck_kv_batch_delete(batch, CK_KV_KEY(CK_KV_SIMILAR, &chunk->similar[i]));
+			ck_kv_batch_delete(batch, SIMILAR_KEY(i, chunk->similar[i]));
 }
 
 void ck_table_add_pack(ck_kv *kv, const struct ck_pack *pack, const GArray *chunks)
