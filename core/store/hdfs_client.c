@@ -12,7 +12,7 @@ struct ck_hdfs_client {
 	ck_http *http;
 	GPtrArray *headers;
 	GPtrArray *namenodes; /* the URL of each one's root directory */
-	atomic_uint active;   /* the one that answered last */
+	atomic_uint active;   /* the one to ask first */
 	char *user, *token_file;
 	pthread_mutex_t logging_in; /* held while Kerberos buys a token; taken before `lock` */
 	pthread_mutex_t lock;
@@ -213,6 +213,15 @@ static bool is_inactive(const ck_http_reply *reply)
 	       ck_hdfs_is_exception(reply, "StandbyException");
 }
 
+/* A standby can have other complaints too, such as knowing no DataNode yet. */
+static bool is_troubled(const ck_http_reply *reply)
+{
+	g_autoptr(GError) failure = NULL;
+
+	return reply->status >= 400 && !ck_hdfs_fail(reply, &failure) &&
+	       ck_error_is(failure, EAGAIN);
+}
+
 /*
  * Nothing points to the active NameNode, so each is asked in turn. A standby redirects a write as
  * if it were active, and only the DataNode's reply then gives it away.
@@ -231,7 +240,7 @@ bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *r
 			if (reply->status == 307 && !follow(client, request, reply, error))
 				return false;
 			if (!is_inactive(reply)) {
-				client->active = index;
+				client->active = is_troubled(reply) ? index + 1 : index;
 				return true;
 			}
 			ck_hdfs_fail(reply, &failure);

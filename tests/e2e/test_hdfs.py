@@ -85,7 +85,7 @@ def test_safe_mode_and_failover(new_host, serve):
     assert "safe mode" in save(host, "early", "--retry-time=1s", check=False).stderr
     assert host.json("list") == []
     control(host, "leave-safe-mode")
-    write_through(host, ["failover", "restart", "failover"])
+    write_through(host, ["failover", "failover", "lose-active"])
 
 
 def test_kerberos_and_tokens(new_host, serve):

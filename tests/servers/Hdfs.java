@@ -120,7 +120,7 @@ public final class Hdfs {
     Map<String, Callable<Object>> actions =
         Map.of(
             "failover", this::failOver,
-            "restart", this::restartActive,
+            "lose-active", this::loseActive,
             "enter-safe-mode", () -> fileSystem().setSafeMode(SafeModeAction.ENTER),
             "leave-safe-mode", () -> fileSystem().setSafeMode(SafeModeAction.LEAVE),
             "revoke-tokens", this::revokeTokens,
@@ -150,13 +150,14 @@ public final class Hdfs {
     return active;
   }
 
-  /** The active NameNode goes away, the other takes over, and the first returns as a standby. */
-  private Object restartActive() throws Exception {
-    int old = active;
-    cluster.shutdownNameNode(old);
+  /** The active NameNode goes away for good, and the other takes over a second later. */
+  private Object loseActive() throws Exception {
+    cluster.transitionToStandby(active);
+    // With a request in flight, stopping can take a minute after the ports have closed.
+    new Thread(cluster.getNameNode(active)::stop).start();
+    Thread.sleep(1000);
     active = 1 - active;
     cluster.transitionToActive(active);
-    cluster.restartNameNode(old, false);
     return active;
   }
 
