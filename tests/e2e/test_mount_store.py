@@ -147,7 +147,8 @@ def test_umount_reports_a_write_that_the_shell_ignored(s3_repo, proxy):
 
 @pytest.mark.sanitize
 def test_a_caller_that_waits_for_the_store_can_be_interrupted(s3_repo, proxy, source):
-    with s3_repo.mount("retry-time=10m") as mount:
+    with s3_repo.mount("retry-time=90s") as mount:
+        assert (mount.path / "job/1").is_dir()
         proxy.down = True
         sent = len(proxy.requests)
         with subprocess.Popen(["mkdir", mount.path / "d"]) as blocked:
