@@ -37,19 +37,22 @@ uint32_t ck_cut_at_start(struct ck_span chunk)
 	return chunk.size < SIZE_MIN ? 0 : ck_checksum(chunk.bytes, CK_CHUNKER_WINDOW);
 }
 
-static const struct ck_chunk *chunk_at(const struct chooser *chooser, enum ck_side side, uint32_t cut)
+static const struct ck_chunk *chunk_at(const struct chooser *chooser, enum ck_side side,
+				       uint32_t cut)
 {
 	struct ck_id id;
 
-	return ck_index_similar(chooser->index, side, cut, &id) ? ck_resolver_find(chooser->resolver, &id) : NULL;
+	return ck_index_similar(chooser->index, side, cut, &id)
+		       ? ck_resolver_find(chooser->resolver, &id)
+		       : NULL;
 }
 
 /* From the chunk that has `cut` at `side`, until it is `size` long. True if it comes to `goal`. */
 static bool follow(const struct chooser *chooser, enum ck_side side, uint32_t cut, uint32_t goal,
 		   uint64_t size, struct trail *trail)
 {
-	for (const struct ck_chunk *chunk;
-	     trail->count < TRAIL_MAX && trail->size < size && (chunk = chunk_at(chooser, side, cut));) {
+	for (const struct ck_chunk *chunk; trail->count < TRAIL_MAX && trail->size < size &&
+					   (chunk = chunk_at(chooser, side, cut));) {
 		trail->chunks[trail->count++] = chunk;
 		trail->size += chunk->place.size;
 		cut = chunk->similar[!side];
@@ -65,13 +68,15 @@ static unsigned count_steps(ck_resolver *resolver, const struct ck_chunk *chunk,
 	unsigned steps = 1;
 
 	for (size_t i = 0; i < chunk->base_count && steps < most; i++)
-		steps += count_steps(resolver, ck_resolver_find(resolver, &chunk->bases[i]), most - steps);
+		steps += count_steps(resolver, ck_resolver_find(resolver, &chunk->bases[i]),
+				     most - steps);
 	return steps;
 }
 
 static bool is_full(ck_resolver *resolver, const struct ck_chunk *chunk)
 {
-	return chunk->depth >= DEPTH_MAX || count_steps(resolver, chunk, STEPS_PER_BASE_MAX) >= STEPS_PER_BASE_MAX;
+	return chunk->depth >= DEPTH_MAX ||
+	       count_steps(resolver, chunk, STEPS_PER_BASE_MAX) >= STEPS_PER_BASE_MAX;
 }
 
 static void add(struct ck_bases *bases, const struct ck_chunk *base)
@@ -87,12 +92,15 @@ static void add(struct ck_bases *bases, const struct ck_chunk *base)
  * A full chain goes on from its ancestors. Always returning to the root would repeat every change
  * since; returning to where the last full chain went on from repeats only one chain's worth.
  */
-static void add_ancestors(ck_resolver *resolver, struct ck_bases *bases, const struct ck_chunk *chunk, bool to_root)
+static void add_ancestors(ck_resolver *resolver, struct ck_bases *bases,
+			  const struct ck_chunk *chunk, bool to_root)
 {
 	for (size_t i = 0; i < chunk->base_count && bases->count < CK_BASES_MAX; i++) {
 		const struct ck_chunk *parent = ck_resolver_find(resolver, &chunk->bases[i]);
 
-		if (!parent->depth || (parent->anchor && !to_root && parent->depth <= ANCHOR_DEPTH_MAX && !is_full(resolver, parent)))
+		if (!parent->depth ||
+		    (parent->anchor && !to_root && parent->depth <= ANCHOR_DEPTH_MAX &&
+		     !is_full(resolver, parent)))
 			add(bases, parent);
 		else
 			add_ancestors(resolver, bases, parent, to_root || parent->anchor);
@@ -141,13 +149,16 @@ static void match_stretch(const struct chooser *chooser, const struct ck_chunk *
 		uint64_t end = start + run[i]->place.size;
 
 		if (is_closed) {
-			add_range(chooser, &ahead, start * ahead.size / size, end * ahead.size / size, CK_BASES_MAX, &chosen[i]);
+			add_range(chooser, &ahead, start * ahead.size / size,
+				  end * ahead.size / size, CK_BASES_MAX, &chosen[i]);
 			continue;
 		}
 		if (start < GUESS_REACH)
-			add_range(chooser, &ahead, start, 2 * end, behind.count ? CK_BASES_MAX / 2 : CK_BASES_MAX, &chosen[i]);
+			add_range(chooser, &ahead, start, 2 * end,
+				  behind.count ? CK_BASES_MAX / 2 : CK_BASES_MAX, &chosen[i]);
 		if (size - end < GUESS_REACH)
-			add_range(chooser, &behind, size - end, 2 * (size - start), CK_BASES_MAX, &chosen[i]);
+			add_range(chooser, &behind, size - end, 2 * (size - start), CK_BASES_MAX,
+				  &chosen[i]);
 	}
 }
 
@@ -155,8 +166,9 @@ static bool is_snug(const struct ck_chunk *chunk, const struct ck_bases *bases)
 {
 	const struct ck_chunk *base = &bases->chunks[0];
 
-	return (bases->count == 1 && memcmp(base->similar, chunk->similar, sizeof(chunk->similar)) == 0 &&
-	       base->place.size + base->place.size / 8 >= chunk->place.size);
+	return (bases->count == 1 &&
+		memcmp(base->similar, chunk->similar, sizeof(chunk->similar)) == 0 &&
+		base->place.size + base->place.size / 8 >= chunk->place.size);
 }
 
 static bool is_unsure(const struct ck_chunk *chunk, const struct ck_bases *bases)
@@ -164,7 +176,7 @@ static bool is_unsure(const struct ck_chunk *chunk, const struct ck_bases *bases
 	return bases->count && !bases->anchor && !is_snug(chunk, bases);
 }
 
-/* Records that moved in from elsewhere bring no cut along, but came from where a neighbour's did. */
+/* Records that moved in from elsewhere bring no cut along, but came from near a neighbour's. */
 static void borrow(const struct ck_bases *neighbour, struct ck_bases *bases)
 {
 	for (size_t i = 0; i < neighbour->count; i++)

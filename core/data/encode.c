@@ -85,7 +85,8 @@ static void identify(ck_encoding *encoding, ck_resolver *resolver, size_t number
 	chunk.place.size = plain.size;
 	chunk.place.checksum = ck_checksum(plain.bytes, plain.size);
 	if (encoding->kind == CK_KIND_DATA) {
-		uint32_t cut = number ? ck_cut_after(encoding->plain[number - 1]) : encoding->cut_before;
+		uint32_t cut =
+			number ? ck_cut_after(encoding->plain[number - 1]) : encoding->cut_before;
 
 		chunk.similar[CK_HEAD] = cut ? cut : ck_cut_at_start(plain);
 		chunk.similar[CK_TAIL] = ck_cut_after(plain);
@@ -279,7 +280,8 @@ void ck_encoding_keep(ck_encoding *encoding)
 bool ck_encode_node(ck_claim *claim, GBytes *node, struct ck_id *id, GError **error)
 {
 	struct ck_span plain = ck_span_of(node);
-	g_autoptr(ck_encoding) encoding = ck_encode(claim, &(struct ck_run){.kind = CK_KIND_TREE, .chunks = &plain, .count = 1}, error);
+	g_autoptr(ck_encoding) encoding = ck_encode(
+		claim, &(struct ck_run){.kind = CK_KIND_TREE, .chunks = &plain, .count = 1}, error);
 
 	if (!encoding || !ck_encoding_send(encoding, error))
 		return false;

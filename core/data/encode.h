@@ -11,7 +11,7 @@ struct ck_run {
 	enum ck_kind kind;
 	const struct ck_span *chunks; /* must outlive the encoding */
 	size_t count;
-	uint32_t cut_before; /* the key of the cut, or 0 if there is none */
+	uint32_t cut_before;	   /* the key of the cut, or 0 if there is none */
 	struct ck_backoff *deltas; /* NULL tries none */
 };
 

@@ -192,8 +192,7 @@ static bool load_all(ck_reader *reader, struct ck_load *loads, size_t count, GEr
 	for (bool synced = false; ck_loads_missing(loads, count); synced = true) {
 		g_autoptr(GError) failure = NULL;
 
-		/* Another process may have cached chunks that this one's index has yet to learn of.
-		 */
+		/* Another process may have cached chunks that our index has yet to learn of. */
 		if (synced)
 			ck_index_sync(data->index, CK_KIND_DATA, &failure);
 		take_from_memory(reader, loads, count);

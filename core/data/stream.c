@@ -112,7 +112,8 @@ static bool run_segment(void *task, GError **unused)
 	g_autofree uint8_t *buffer = segment->buffer;
 	ck_stream *stream = segment->stream;
 	GError *error = NULL;
-	struct ck_run run = {CK_KIND_DATA, segment->chunks, segment->count, segment->cut_before, &stream->deltas};
+	struct ck_run run = {CK_KIND_DATA, segment->chunks, segment->count, segment->cut_before,
+			     &stream->deltas};
 	g_autoptr(ck_encoding) encoding = ck_encode(stream->claim, &run, &error);
 
 	await_count(stream, &stream->turn, segment->number);

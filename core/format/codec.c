@@ -68,8 +68,7 @@ static size_t compress(struct ck_span plain, struct ck_span prefix, uint8_t *sto
 	return ZSTD_isError(size) ? 0 : size;
 }
 
-/* What compression would give, judged by pieces from all over the chunk. It errs on the high side.
- */
+/* What compression would give, judged by pieces from all over the chunk. It errs high. */
 static size_t estimate(struct ck_span plain, struct ck_span prefix)
 {
 	uint8_t sample[PIECES][PIECE_SIZE], stored[sizeof(sample)];

@@ -15,8 +15,8 @@ struct ck_span {
 
 /*
  * Picks the codec for a chunk. `prefix` is its bases, one after the other, or empty. A delta is
- * kept only if it is tiny, or under half of what plain compression gives. The result points at
- * `plain` or into `scratch`, which has room for plain.size bytes. Thread-safe.
+ * kept only if it is tiny, or under three quarters of what plain compression gives. The result
+ * points at `plain` or into `scratch`, which has room for plain.size bytes. Thread-safe.
  */
 struct ck_span ck_codec_encode(struct ck_span plain, struct ck_span prefix, uint8_t *scratch,
 			       enum ck_codec *codec);

@@ -13,9 +13,9 @@
 enum {
 	CODEC = 3,
 	MORE_BASES = 1 << 2, /* two bits: how many beyond the first */
-	HAS_HEAD = 1 << 4, /* else its key is that of the tail of the chunk before */
-	HAS_TAIL = 1 << 5, /* else its key is 0 */
-	HAS_HOME = 1 << 6, /* else it follows the chunk before */
+	HAS_HEAD = 1 << 4,   /* else its key is that of the tail of the chunk before */
+	HAS_TAIL = 1 << 5,   /* else its key is 0 */
+	HAS_HOME = 1 << 6,   /* else it follows the chunk before */
 	ANCHOR = 1 << 7,
 	ALL_FLAGS = (1 << 8) - 1,
 };
@@ -138,12 +138,14 @@ struct ck_pack ck_pack_decode(struct ck_wire *in)
 static void put_chunk(GByteArray *out, const struct ck_chunk *chunk, const struct ck_chunk *before)
 {
 	const struct ck_place *place = &chunk->place;
-	bool has_home = place->home != before->place.home || place->offset != before->place.offset + before->place.size;
+	bool has_home = place->home != before->place.home ||
+			place->offset != before->place.offset + before->place.size;
 	bool has_head = chunk->similar[CK_HEAD] != before->similar[CK_TAIL];
 	bool has_tail = chunk->similar[CK_TAIL];
 
-	ck_wire_put_number(out, chunk->codec | (MAX(chunk->base_count, 1) - 1) * MORE_BASES | (chunk->anchor ? ANCHOR : 0) |
-		(has_head ? HAS_HEAD : 0) | (has_tail ? HAS_TAIL : 0) | (has_home ? HAS_HOME : 0));
+	ck_wire_put_number(out, chunk->codec | (MAX(chunk->base_count, 1) - 1) * MORE_BASES |
+					(chunk->anchor ? ANCHOR : 0) | (has_head ? HAS_HEAD : 0) |
+					(has_tail ? HAS_TAIL : 0) | (has_home ? HAS_HOME : 0));
 	ck_wire_put(out, &chunk->id, sizeof(chunk->id));
 	ck_wire_put_number(out, chunk->stored_size);
 	ck_wire_put_number(out, place->size);

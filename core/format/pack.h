@@ -53,7 +53,7 @@ struct ck_chunk {
 	uint32_t offset;
 	uint32_t stored_size;
 	uint32_t similar[CK_SIDES]; /* keys of the cuts before and after it, or 0 */
-	uint16_t number;     /* among the chunks of its pack */
+	uint16_t number;	    /* among the chunks of its pack */
 	uint8_t codec;
 	uint8_t depth; /* 0, or for a delta more than that of each base */
 	bool anchor;   /* a delta against an older ancestor, which later chains return to */

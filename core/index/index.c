@@ -198,8 +198,7 @@ static bool fetch_trailer(void *task, GError **error)
 	fetch->chunks = read_local_trailer(fetch->index, &fetch->pack);
 	if (!fetch->chunks)
 		fetch->chunks = ck_index_read_trailer(fetch->index, &fetch->pack, &failure);
-	/* Either compaction got there first, or it is damage, which whoever needs a chunk reports.
-	 */
+	/* Compaction got there first, or it is damage, which whoever needs a chunk reports. */
 	return fetch->chunks || ck_error_is(failure, ENOENT) || ck_error_is(failure, EBADMSG) ||
 	       ck_fail_with(error, failure);
 }

@@ -107,7 +107,7 @@ class Forge:
         codec = DELTA if bases else ZSTD if stored else RAW
         stored = stored or plain
         self.homes += 1
-        record = numbers(codec | 4 * (len(bases) == 2) | 32) + id + numbers(len(stored), len(plain))
+        record = numbers(codec | 4 * len(bases[1:]) | 64) + id + numbers(len(stored), len(plain))
         record += struct.pack("<QQ", checksum(plain), self.homes) + numbers(0)
         record += numbers(depth) + b"".join(bases) if bases else b""
         self.chunks[kind][id] = stored, record
