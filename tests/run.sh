@@ -37,10 +37,10 @@ configure() {
 	output=$(meson setup -Dwerror=true "$@") || { echo "$output" && return 1; }
 }
 
-# configure_clang DIRECTORY SANITIZERS
+# configure_clang DIRECTORY SANITIZERS. Clang 14 does not count a variable's cleanup as a use.
 configure_clang() {
 	CC=clang configure "$1" -Doptimization=1 -Db_lundef=false \
-		-Dc_args="-fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer" \
+		-Dc_args="-fsanitize=$2 -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-unused-variable" \
 		-Dc_link_args="-fsanitize=$2"
 }
 

@@ -175,7 +175,7 @@ struct ck_span ck_join_bases(GBytes *const *bases, size_t count, uint8_t **joine
 
 	uint8_t *end = *joined = g_malloc(size);
 	for (size_t i = 0; i < count; i++)
-		end = mempcpy(end, ck_span_of(bases[i]).bytes, g_bytes_get_size(bases[i]));
+		end = mempcpy(end, g_bytes_get_data(bases[i], NULL), g_bytes_get_size(bases[i]));
 	return (struct ck_span){*joined, size};
 }
 

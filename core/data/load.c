@@ -38,7 +38,7 @@ uint64_t ck_load_from_cache(const struct ck_data *data, struct ck_load *loads, s
 	g_autofree struct ck_cache_item *items = g_new(struct ck_cache_item, count);
 	g_autofree struct ck_load **owners = g_new(struct ck_load *, count);
 	g_autoptr(GPtrArray) copies_of = g_ptr_array_new_full(count, (GDestroyNotify)g_array_unref);
-	size_t total = 0;
+	size_t known = 0, total = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		GArray *copies = loads[i].bytes ? NULL : ck_index_copies(data->index, &loads[i].id);
@@ -46,20 +46,20 @@ uint64_t ck_load_from_cache(const struct ck_data *data, struct ck_load *loads, s
 			continue;
 
 		struct ck_place place = g_array_index(copies, struct ck_chunk, 0).place;
-		items[copies_of->len] = (struct ck_cache_item){.place = place};
-		owners[copies_of->len] = &loads[i];
+		items[known] = (struct ck_cache_item){.place = place};
+		owners[known++] = &loads[i];
 		g_ptr_array_add(copies_of, copies);
 		total += place.size;
 	}
 
 	uint8_t *start = g_malloc(total);
 	g_autoptr(GBytes) buffer = g_bytes_new_take(start, total);
-	for (size_t i = 0, offset = 0; i < copies_of->len; offset += items[i++].place.size)
+	for (size_t i = 0, offset = 0; i < known; offset += items[i++].place.size)
 		items[i].bytes = start + offset;
-	ck_cache_read(data->cache, items, copies_of->len);
+	ck_cache_read(data->cache, items, known);
 
 	uint64_t found = 0;
-	for (size_t i = 0; i < copies_of->len; i++) {
+	for (size_t i = 0; i < known; i++) {
 		try_other_homes(data, copies_of->pdata[i], &items[i]);
 		if (!items[i].found)
 			continue;
@@ -91,13 +91,14 @@ static bool fetch_from(const struct ck_data *data, ck_blocks *blocks, enum ck_pa
 	g_autoptr(ck_resolver) resolver = ck_resolver_new(data->index, data->log, packs);
 	g_autoptr(GArray) wants = ck_wants_new();
 	g_autofree struct ck_load **owners = g_new(struct ck_load *, count);
+	size_t wanted = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct ck_chunk *chunk =
 			loads[i].bytes ? NULL : ck_resolver_find(resolver, &loads[i].id);
 
 		if (chunk) {
-			owners[wants->len] = &loads[i];
+			owners[wanted++] = &loads[i];
 			ck_wants_add(wants, chunk);
 		}
 	}
@@ -106,7 +107,7 @@ static bool fetch_from(const struct ck_data *data, ck_blocks *blocks, enum ck_pa
 		return false;
 
 	keep_in_cache(data, wants);
-	for (size_t i = 0; i < wants->len; i++)
+	for (size_t i = 0; i < wanted; i++)
 		owners[i]->bytes = g_steal_pointer(&g_array_index(wants, struct ck_want, i).plain);
 	ck_wants_check(wants, *problem ? NULL : problem);
 	return true;

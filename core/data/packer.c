@@ -68,11 +68,11 @@ ck_parcel *ck_packer_finish(ck_packer *packer)
 {
 	g_autoptr(GBytes) trailer =
 		ck_trailer_seal(&packer->identity, &packer->pack.id, packer->chunks);
-	struct ck_span end = ck_span_of(trailer);
+	size_t size = g_bytes_get_size(trailer);
 	ck_parcel *parcel = g_new(ck_parcel, 1);
 
 	packer->pack.trailer_offset = packer->size;
-	memcpy(extend(packer, end.size), end.bytes, end.size);
+	memcpy(extend(packer, size), g_bytes_get_data(trailer, NULL), size);
 	packer->pack.size = packer->size;
 	*parcel = (ck_parcel){packer->pack, packer->chunks,
 			      g_bytes_new_take(packer->bytes, packer->size)};

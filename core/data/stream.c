@@ -226,7 +226,8 @@ static bool copy_bytes(ck_stream *stream, const struct ck_content *chunk, uint64
 	g_autoptr(GPtrArray) pieces =
 		ck_extents_read(stream->claim->writer->reader, chunk, offset, size, error);
 
-	return pieces && ck_stream_write(stream, ck_span_of(pieces->pdata[0]).bytes, size, error);
+	return pieces &&
+	       ck_stream_write(stream, g_bytes_get_data(pieces->pdata[0], NULL), size, error);
 }
 
 /* A file's last chunk ended only because the file did, so it is cut again with what follows. */

@@ -32,7 +32,7 @@ struct counted_entry {
 
 ck_entry *ck_entry_new(const char *name, uint32_t mode)
 {
-	return ck_entry_copy(&(ck_entry){.mode = mode}, name);
+	return ck_entry_copy(&(ck_entry){.name = (char *)name, .mode = mode}, NULL);
 }
 
 ck_entry *ck_entry_copy(const ck_entry *entry, const char *name)

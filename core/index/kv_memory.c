@@ -27,7 +27,7 @@ static bool scan(struct ck_kv_engine *engine, uint8_t space, ck_kv_visit_fn *vis
 	CK_LOCK(&memory->lock);
 	g_hash_table_iter_init(&each, memory->pairs);
 	for (void *key, *value; g_hash_table_iter_next(&each, &key, &value);)
-		if (ck_span_of(key).bytes[0] == space)
+		if (*(const uint8_t *)g_bytes_get_data(key, NULL) == space)
 			visit(ck_span_of(key), ck_span_of(value), context);
 	return true;
 }

@@ -3,6 +3,7 @@
 import dataclasses
 
 import cases
+import scale
 from contenders import Borg, Ckptfs, Cp, Curl, Rclone, Restic, S3fs, S5cmd
 from session import Setup
 
@@ -204,6 +205,25 @@ def flink_rows():
                    metric=metric, once=True)
 
 
+def scale_rows():
+    (ours,) = local(PLAIN)
+    for name, title, work, *args, size in (
+        ("files", "1 million files", scale.files, 1000, 1_000_000),
+        ("directory", "100,000 files in one directory", scale.files, 100_000, 100_000),
+        ("file", "A file of 20 GiB", scale.large_file, 20 * 2**30),
+        ("checkpoints", "10,000 checkpoints", scale.checkpoints, 10_000),
+        ("index", "An index of 16 million chunks", scale.index, 16_000_000),
+    ):
+        whole = Case(work, ours, *args, size)
+        yield Row(f"scale-{name}", title, whole,
+                  [Case(work, ours, *args, size // 10, label="a tenth of that")], once=True)
+        yield Row(f"scale-{name}-memory", "The same, peak memory", whole, metric="memory",
+                  under=2**29, once=True)
+        yield Row(f"scale-{name}-small", "The same, then a save of 1 MiB", whole,
+                  [Case(scale.empty, ours, label="into an empty repository")], "small",
+                  at_most=1.5, once=True)
+
+
 UNENCRYPTED = PLAIN.but(label="unencrypted")
 ON_HDFS = (PLAIN.but(store="hdfs"), Setup("curl", Curl, "hdfs"))
 
@@ -239,4 +259,5 @@ GROUPS = {
     "bytes": [*byte_rows()],
     "costs": [*COSTS, *delta_rows(), *compaction_rows()],
     "more": [*distant_rows(), *OTHER, *flink_rows(), *churn_rows()],
+    "scale": [*scale_rows()],
 }

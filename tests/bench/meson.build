@@ -1,0 +1,1 @@
+executable('fill-index', 'fill_index.c', dependencies: core)
