@@ -30,8 +30,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 
 static struct ck_change describe_change(const struct stat *wanted, int fields)
 {
-	int64_t time = ck_clock_wall();
-	struct timespec now = {time / CK_SECOND, time % CK_SECOND};
+	struct timespec now = ck_timespec_of(ck_clock_wall());
 
 	return (struct ck_change){
 		.kind = CK_SET_ATTRIBUTES,

@@ -53,22 +53,6 @@ char *ck_edit_await_writers(ck_view *view, const char *directory)
 	return writer;
 }
 
-static void set_attributes(ck_entry *entry, const struct ck_change *change)
-{
-	if (change->flags & CK_SET_MODE)
-		entry->mode = (entry->mode & S_IFMT) | (change->mode & ALLPERMS);
-	if (change->flags & CK_SET_UID)
-		entry->uid = change->uid;
-	if (change->flags & CK_SET_GID)
-		entry->gid = change->gid;
-	if (change->flags & CK_SET_MTIME)
-		entry->mtime = change->mtime;
-	if (change->flags & CK_SET_ATIME) {
-		entry->atime = change->atime;
-		entry->has_atime = true;
-	}
-}
-
 /*
  * Changes the inode's own entry. Taking it from the tree instead could bring in another host's
  * contents, which the kernel has not been told of.
@@ -86,7 +70,7 @@ static void apply_to_inode(ck_inode *inode, const ck_sighting *fallback,
 		ck_xattrs_set(&new.entry->xattrs, change->xattr_name,
 			      change->xattr_value ? &value : NULL, NULL);
 	} else {
-		set_attributes(new.entry, change);
+		ck_change_set_attributes(change, new.entry);
 	}
 	ck_inode_update(inode, &new);
 }
@@ -170,8 +154,8 @@ static bool must_wait(ck_view *view, const struct edit *edit)
 	return kind != CK_CREATE || edit->change.flags & CK_EXCLUSIVE;
 }
 
-static bool enqueue(ck_view *view, const struct ck_change *change, ck_ticket **ticket,
-		    GError **error)
+bool ck_edit_enqueue(ck_view *view, const struct ck_change *change, ck_ticket **ticket,
+		     GError **error)
 {
 	if (ticket ? !(*ticket = ck_txn_submit(view->repo->txn, change, error))
 		   : !ck_txn_post(view->repo->txn, change, error))
@@ -237,7 +221,8 @@ static bool begin(ck_view *view, struct edit *edit, GError **error)
 		return false;
 	if (edit->change.kind == CK_CREATE && !edit->subject.entry)
 		ck_failures_move(&view->failures, edit->change.path, NULL);
-	return enqueue(view, &edit->change, must_wait(view, edit) ? &edit->ticket : NULL, error) &&
+	return ck_edit_enqueue(view, &edit->change, must_wait(view, edit) ? &edit->ticket : NULL,
+			       error) &&
 	       apply_to_inodes(view, edit, error);
 }
 
@@ -321,124 +306,4 @@ bool ck_edit(ck_view *view, struct ck_edit_request *request, GError **error)
 		return ck_fail_with(error, refusal);
 	clear_edit(&edit);
 	return begin(view, &edit, error) && finish(view, &edit, error);
-}
-
-static void mark_failed(ck_view *view, const char *path)
-{
-	ck_txn_post(view->repo->txn, &(struct ck_change){CK_WRITE_FAILED, .path = path}, NULL);
-}
-
-static void remember_failure(ck_view *view, const char *path, const GError *failure, bool mark)
-{
-	if (ck_failures_add(&view->failures, path, failure))
-		g_warning("a write to '%s' failed: %s", path, failure->message);
-	if (mark)
-		mark_failed(view, path);
-}
-
-void ck_edit_note_failure(ck_view *view, ck_inode *inode, const GError *failure)
-{
-	CK_WRITE_LOCK(&view->lock);
-	g_auto(ck_spot) spot = ck_inode_locate(inode, NULL);
-	g_auto(ck_sighting) seen = {0};
-
-	ck_inode_spoil(inode);
-	if (spot.path)
-		remember_failure(view, spot.path, failure,
-				 !ck_view_find(view, &spot, &seen, NULL) ||
-					 !seen.entry->write_failed);
-}
-
-void ck_edit_rejected(const struct ck_change *change, const GError *error, void *context)
-{
-	ck_view *view = context;
-	enum ck_change_kind kind = change->kind;
-
-	if (kind == CK_WRITE || kind == CK_CREATE || kind == CK_RENAME || kind == CK_LINK)
-		remember_failure(view, change->path, error, kind == CK_WRITE);
-	else if (kind != CK_WRITE_FAILED)
-		g_warning("a change to '%s' was dropped: %s", change->path, error->message);
-}
-
-struct save {
-	ck_view *view;
-	ck_inode *inode;
-	bool wait;
-	ck_ticket *ticket;
-	bool posted;
-};
-
-static bool queue_write(const struct ck_file_version *version, void *context, GError **error)
-{
-	struct save *save = context;
-	ck_view *view = save->view;
-
-	CK_WRITE_LOCK(&view->lock);
-	g_auto(ck_spot) spot = ck_inode_locate(save->inode, NULL);
-	g_auto(ck_sighting) known = ck_inode_recall(save->inode);
-	if (!spot.path)
-		return ck_fail(error, ESTALE, "it was removed");
-
-	g_auto(ck_sighting) saved = {ck_entry_copy(known.entry, NULL),
-				     ck_log_head(view->repo->data.log).epoch, CK_SEEN_LIVE};
-	struct ck_change change = {CK_WRITE, .path = spot.path, .content = version->content,
-				   .claim = version->claim, .mtime = known.entry->mtime};
-	if (version->rewritten)
-		ck_failures_move(&view->failures, spot.path, NULL);
-	if (!enqueue(view, &change, save->wait ? &save->ticket : NULL, error))
-		return false;
-
-	save->posted = !save->wait;
-	saved.entry->content = version->content;
-	/* Appending to a file does not bring back what an earlier write lost. */
-	saved.entry->write_failed &= !version->rewritten;
-	if (saved.entry->write_failed)
-		mark_failed(view, spot.path);
-	ck_inode_update(save->inode, &saved);
-	return true;
-}
-
-static bool is_removed(ck_inode *inode)
-{
-	g_auto(ck_spot) spot = ck_inode_locate(inode, NULL);
-
-	return !spot.path;
-}
-
-static bool commit_write(struct save *save, struct ck_open *open, GError **error)
-{
-	g_autoptr(GError) failure = NULL;
-
-	if (ck_file_save(open->file, queue_write, save, &failure) &&
-	    (!save->ticket || ck_ticket_wait(save->ticket, -1, &failure)))
-		return true;
-	if (is_removed(save->inode))
-		return true;
-	ck_file_fail(open->file, failure);
-	ck_edit_note_failure(save->view, save->inode, failure);
-	return ck_fail_with(error, failure);
-}
-
-bool ck_edit_save(ck_view *view, ck_inode *inode, struct ck_open *open, bool durable,
-		  GError **error)
-{
-	struct save save = {view, inode, .wait = durable};
-
-	CK_LOCK(&open->saving);
-	if (is_removed(inode))
-		return true;
-
-	bool saved = commit_write(&save, open, error);
-	g_autoptr(ck_ticket) ticket = save.ticket;
-	if (saved && ticket)
-		ck_chores_note_change(view->chores, NULL);
-	open->posted = !ticket && (open->posted || save.posted);
-	if (!saved || !durable || !open->posted)
-		return saved;
-
-	/* Draining says only that the change has had its turn. */
-	g_auto(ck_spot) spot = ck_inode_locate(inode, NULL);
-	open->posted = !ck_edit_drain(view, error) ||
-		       (spot.path && !ck_failures_check(&view->failures, spot.path, error));
-	return !open->posted;
 }

@@ -22,6 +22,10 @@ bool ck_edit(ck_view *view, struct ck_edit_request *request, GError **error);
 bool ck_edit_locally(ck_view *view, ck_inode *inode, const struct ck_change *change,
 		     GError **error);
 
+/* With a NULL `ticket`, nobody waits for it. The caller holds the view's lock for writing. */
+bool ck_edit_enqueue(ck_view *view, const struct ck_change *change, ck_ticket **ticket,
+		     GError **error);
+
 /* Queues what was written to a file. If `durable`, it and all before it are in the store then. */
 bool ck_edit_save(ck_view *view, ck_inode *inode, struct ck_open *open, bool durable,
 		  GError **error);

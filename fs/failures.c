@@ -1,5 +1,6 @@
 #include "fs/failures.h"
 
+#include "core/tree/tree.h"
 #include "core/util/scope.h"
 
 #include <string.h>
@@ -40,7 +41,7 @@ void ck_failures_move(struct ck_failures *failures, const char *path, const char
 	for (GList *link = paths; link; link = link->next) {
 		const char *old = link->data;
 
-		if (!g_str_has_prefix(old, path) || (old[length] && old[length] != '/'))
+		if (!g_str_equal(old, path) && !ck_path_is_beneath(old, path))
 			continue;
 		if (destination) {
 			g_autofree char *new = g_strconcat(destination, old + length, NULL);

@@ -1,52 +1,12 @@
-#include "fs/inodes.h"
-
-#include "core/format/checksum.h"
-#include "core/util/clock.h"
-#include "core/util/scope.h"
-#include "fs/numbers.h"
+/* The inodes' ids, names and lifetimes. */
+#include "fs/inode_table.h"
 
 #define TOP_ID 1
-
-struct ck_inodes {
-	pthread_mutex_t lock; /* guards the rest, and every inode */
-	GHashTable *by_id;
-	GHashTable *by_name; /* those that are NAMED */
-	GHashTable *superseded;
-	GHashTable *writing;
-	struct ck_numbers numbers;
-	uint64_t last_id;
-};
-
-enum state {
-	NAMED,
-	SUPERSEDED, /* keeps its path, so that the last close wins */
-	REMOVED,
-};
-
-struct ck_inode {
-	ck_inodes *table;
-	uint64_t id, number;
-	uint64_t references;
-	ck_inode *parent;
-	char *name; /* of the top, its path */
-	ck_entry *entry;
-	uint64_t epoch;
-	uint64_t stamp; /* of all that the kernel would not notice changing */
-	int64_t seen_at;
-	struct ck_open *open;
-	enum state state;
-	bool frozen, spoiled;
-};
 
 void ck_spot_clear(ck_spot *spot)
 {
 	g_clear_pointer(&spot->path, g_free);
 	g_clear_pointer(&spot->snapshot, ck_entry_unref);
-}
-
-void ck_sighting_clear(ck_sighting *sighting)
-{
-	g_clear_pointer(&sighting->entry, ck_entry_unref);
 }
 
 static guint hash_name(const void *inode)
@@ -67,40 +27,6 @@ static ck_inode *find_child(ck_inode *parent, const char *name)
 {
 	return g_hash_table_lookup(parent->table->by_name,
 				   &(ck_inode){.parent = parent, .name = (char *)name});
-}
-
-static uint64_t stamp_of(const ck_entry *entry)
-{
-	uint64_t fields[] = {entry->mode & S_IFMT, entry->device, 0, 0, 0, 0};
-
-	if (S_ISLNK(entry->mode))
-		fields[2] = ck_checksum(entry->target, strlen(entry->target));
-	if (S_ISREG(entry->mode)) {
-		fields[2] = ck_checksum(&entry->content.id, sizeof(entry->content.id));
-		fields[3] = entry->content.size;
-		fields[4] = entry->mtime.tv_sec;
-		fields[5] = entry->mtime.tv_nsec;
-	}
-	return ck_checksum(fields, sizeof(fields));
-}
-
-static void keep_entry(ck_inode *inode, ck_entry *entry)
-{
-	g_autoptr(ck_entry) old = inode->entry;
-
-	inode->entry = entry ? ck_entry_ref(entry) : NULL;
-}
-
-static void record(ck_inode *inode, const ck_sighting *seen)
-{
-	bool is_directory = S_ISDIR(seen->entry->mode);
-	bool needs_entry = is_directory || inode->open || seen->how != CK_SEEN_IN_SNAPSHOT;
-
-	keep_entry(inode, needs_entry ? seen->entry : NULL);
-	inode->epoch = seen->epoch;
-	inode->stamp = stamp_of(seen->entry);
-	inode->frozen |= is_directory && seen->how != CK_SEEN_LIVE;
-	inode->seen_at = ck_clock_steady();
 }
 
 static ck_inode *new_inode(ck_inodes *table, ck_inode *parent, const char *name)
@@ -124,18 +50,12 @@ static ck_inode *new_inode(ck_inodes *table, ck_inode *parent, const char *name)
 	return inode;
 }
 
-static void free_open(struct ck_open *open)
-{
-	ck_file_free(open->file);
-	g_free(open);
-}
-
 static void free_inode(void *pointer)
 {
 	ck_inode *inode = pointer;
 
-	keep_entry(inode, NULL);
-	g_clear_pointer(&inode->open, free_open);
+	ck_entry_unref(inode->entry);
+	g_clear_pointer(&inode->open, ck_open_free);
 	g_free(inode->name);
 	g_free(inode);
 }
@@ -153,7 +73,7 @@ ck_inodes *ck_inodes_new(const char *top_path, const ck_sighting *top)
 		.last_id = TOP_ID - 1,
 	};
 	ck_numbers_init(&table->numbers);
-	record(new_inode(table, NULL, top_path), top);
+	ck_table_record(new_inode(table, NULL, top_path), top);
 	return table;
 }
 
@@ -195,7 +115,7 @@ static void enter_state(ck_inode *inode, enum state state)
 		g_hash_table_add(state == NAMED ? table->by_name : table->superseded, inode);
 }
 
-static void set_state(ck_inode *inode, enum state state)
+void ck_table_set_state(ck_inode *inode, enum state state)
 {
 	leave_state(inode);
 	enter_state(inode, state);
@@ -266,7 +186,7 @@ ck_inode *ck_inode_parent(ck_inode *inode, char **name)
 	return hold(inode->parent);
 }
 
-static ck_inode *nearest_frozen(ck_inode *inode)
+ck_inode *ck_table_nearest_frozen(ck_inode *inode)
 {
 	while (inode && !inode->frozen)
 		inode = inode->parent;
@@ -293,10 +213,10 @@ static bool append_path(GString *path, const ck_inode *inode, const ck_inode *ba
 	return true;
 }
 
-static ck_spot locate(ck_inode *inode, const char *name)
+ck_spot ck_table_locate(ck_inode *inode, const char *name)
 {
 	g_autoptr(GString) path = g_string_sized_new(127);
-	ck_inode *base = nearest_frozen(inode);
+	ck_inode *base = ck_table_nearest_frozen(inode);
 	size_t base_length = 0;
 
 	if (!append_path(path, inode, base, &base_length))
@@ -316,7 +236,7 @@ static ck_spot locate(ck_inode *inode, const char *name)
 ck_spot ck_inode_locate(ck_inode *inode, const char *name)
 {
 	CK_LOCK(&inode->table->lock);
-	return locate(inode, name);
+	return ck_table_locate(inode, name);
 }
 
 GPtrArray *ck_inodes_seen_since(ck_inodes *table, int64_t time)
@@ -329,125 +249,15 @@ GPtrArray *ck_inodes_seen_since(ck_inodes *table, int64_t time)
 	g_hash_table_iter_init(&inodes, table->by_id);
 	while (g_hash_table_iter_next(&inodes, NULL, (void **)&inode))
 		if (inode->seen_at >= time && inode->state != REMOVED &&
-		    !nearest_frozen(inode->parent))
+		    !ck_table_nearest_frozen(inode->parent))
 			g_ptr_array_add(found, hold(inode));
 	return found;
-}
-
-char *ck_inodes_find_writer(ck_inodes *table, const char *directory)
-{
-	g_autofree char *prefix = ck_path_join(directory, "");
-	GHashTableIter writers;
-	ck_inode *inode;
-
-	CK_LOCK(&table->lock);
-	g_hash_table_iter_init(&writers, table->writing);
-	while (g_hash_table_iter_next(&writers, (void **)&inode, NULL)) {
-		g_auto(ck_spot) spot = locate(inode, NULL);
-
-		if (spot.path && g_str_has_prefix(spot.path, prefix))
-			return g_steal_pointer(&spot.path);
-	}
-	return NULL;
-}
-
-ck_sighting ck_inode_recall(ck_inode *inode)
-{
-	CK_LOCK(&inode->table->lock);
-	return (ck_sighting){inode->entry ? ck_entry_ref(inode->entry) : NULL, inode->epoch,
-			     CK_SEEN_LIVE};
 }
 
 bool ck_inode_is_current(ck_inode *inode)
 {
 	CK_LOCK(&inode->table->lock);
 	return inode->state == NAMED;
-}
-
-static uint64_t size_of(const ck_inode *inode, const ck_entry *entry)
-{
-	if (inode->open)
-		return ck_file_size(inode->open->file);
-	if (S_ISLNK(entry->mode))
-		return strlen(entry->target);
-	return S_ISDIR(entry->mode) ? 4096 : entry->content.size;
-}
-
-struct stat ck_inode_stat(ck_inode *inode, const ck_entry *entry)
-{
-	CK_LOCK(&inode->table->lock);
-	uint64_t size = size_of(inode, entry);
-	bool all_hole = S_ISREG(entry->mode) && ck_id_is_zero(&entry->content.id) &&
-			!(inode->open && inode->open->written);
-
-	return (struct stat){
-		.st_ino = inode->number,
-		.st_mode = entry->mode,
-		/* For a directory, 1 tells find(1) that the count is not kept. */
-		.st_nlink = inode->state == REMOVED ? 0 : MAX(entry->link_count, 1),
-		.st_uid = entry->uid,
-		.st_gid = entry->gid,
-		.st_rdev = entry->device,
-		.st_size = (off_t)size,
-		.st_blocks = all_hole ? 0 : (blkcnt_t)((size + 511) / 512),
-		/* Each write costs a request, so have a new file written in large ones. */
-		.st_blksize = !size ? CK_MIB : 128 * CK_KIB,
-		.st_atim = entry->has_atime ? entry->atime : entry->mtime,
-		.st_mtim = entry->mtime,
-		.st_ctim = entry->mtime,
-	};
-}
-
-static bool has_unsaved_changes(const ck_inode *inode)
-{
-	return inode->open && ck_file_is_dirty(inode->open->file);
-}
-
-static bool is_same_directory(const ck_inode *inode, const ck_sighting *seen)
-{
-	const struct ck_seal *old = &inode->entry->directory.seal;
-	const struct ck_seal *new = &seen->entry->directory.seal;
-
-	if (inode->frozen && !ck_id_equal(&inode->entry->content.id, &seen->entry->content.id))
-		return false;
-	/* A seal is absorbed when a directory above it is sealed. */
-	return old->state == CK_UNSEALED || seen->how == CK_SEEN_IN_SNAPSHOT ||
-	       (new->time == old->time && (!inode->frozen || new->state == CK_SEALED));
-}
-
-static bool is_same(const ck_inode *inode, const ck_sighting *seen)
-{
-	if (!seen->entry || inode->spoiled)
-		return false;
-	if (has_unsaved_changes(inode))
-		return S_ISREG(seen->entry->mode);
-	return inode->stamp == stamp_of(seen->entry) &&
-	       (!S_ISDIR(seen->entry->mode) || is_same_directory(inode, seen));
-}
-
-static bool confirm(ck_inode *inode, const ck_sighting *seen)
-{
-	if (inode->state != NAMED)
-		return false;
-	if (inode->parent && !is_same(inode, seen)) {
-		set_state(inode, SUPERSEDED);
-		return false;
-	}
-	if (!seen->entry || has_unsaved_changes(inode))
-		return seen->entry;
-
-	ck_sighting kept = *seen;
-	if (kept.how == CK_SEEN_IN_SNAPSHOT && !nearest_frozen(inode))
-		kept.how = CK_SEEN_LIVE;
-	if (inode->parent || S_ISDIR(kept.entry->mode))
-		record(inode, &kept);
-	return true;
-}
-
-bool ck_inode_confirm(ck_inode *inode, const ck_sighting *seen)
-{
-	CK_LOCK(&inode->table->lock);
-	return confirm(inode, seen);
 }
 
 static const ck_inode *checkpoint_of(const ck_inode *directory)
@@ -462,16 +272,16 @@ ck_inode *ck_inode_adopt(ck_inode *parent, const char *name, const ck_sighting *
 	ck_inodes *table = parent->table;
 
 	CK_LOCK(&table->lock);
-	ck_inode *base = nearest_frozen(parent);
+	ck_inode *base = ck_table_nearest_frozen(parent);
 	if (seen->how == CK_SEEN_IN_SNAPSHOT && !base)
 		return NULL;
 
 	ck_inode *inode = find_child(parent, name);
-	if (inode && confirm(inode, seen)) {
+	if (inode && ck_table_confirm(inode, seen)) {
 		hold(inode);
 	} else {
 		inode = new_inode(table, parent, name);
-		record(inode, seen);
+		ck_table_record(inode, seen);
 		if (!base && seen->entry->link_id)
 			inode->number = ck_number_of_live_link(&table->numbers, parent->number,
 							       name, seen->entry);
@@ -480,25 +290,6 @@ ck_inode *ck_inode_adopt(ck_inode *parent, const char *name, const ck_sighting *
 		inode->number = ck_number_of_link(&table->numbers, checkpoint_of(base)->number,
 						  seen->entry);
 	return inode;
-}
-
-void ck_inode_spoil(ck_inode *inode)
-{
-	CK_LOCK(&inode->table->lock);
-	inode->spoiled = true;
-}
-
-void ck_inode_update(ck_inode *inode, const ck_sighting *changed)
-{
-	CK_LOCK(&inode->table->lock);
-	record(inode, changed);
-}
-
-void ck_inode_thaw(ck_inode *inode)
-{
-	CK_LOCK(&inode->table->lock);
-	for (; inode; inode = inode->parent)
-		inode->frozen = false;
 }
 
 /* The inodes with this name: the superseded ones, then the current one. */
@@ -527,7 +318,7 @@ void ck_inode_move(ck_inode *parent, const char *name, ck_inode *to, const char 
 	ck_inode *in_the_way = find_child(to, to_name);
 
 	if (in_the_way)
-		set_state(in_the_way, SUPERSEDED);
+		ck_table_set_state(in_the_way, SUPERSEDED);
 	ck_number_assign(numbers, to->number, to_name,
 			 bearers->len ? ((ck_inode *)bearers->pdata[bearers->len - 1])->number
 				      : ck_number_of(numbers, parent->number, name));
@@ -564,9 +355,9 @@ ck_inode *ck_inode_remove(ck_inode *parent, const char *name, const ck_sighting 
 
 	for (size_t i = 0; i < bearers->len; i++) {
 		inode = bearers->pdata[i];
-		set_state(inode, REMOVED);
+		ck_table_set_state(inode, REMOVED);
 		if (!inode->entry)
-			keep_entry(inode, last->entry);
+			inode->entry = ck_entry_ref(last->entry);
 		if (inode->open)
 			ck_file_orphan(inode->open->file);
 	}
@@ -580,49 +371,5 @@ void ck_inode_restore(ck_inode *inode)
 {
 	CK_LOCK(&inode->table->lock);
 	ck_number_assign(&inode->table->numbers, inode->parent->number, inode->name, inode->number);
-	set_state(inode, find_child(inode->parent, inode->name) ? SUPERSEDED : NAMED);
-}
-
-static struct ck_open *new_open(struct ck_files *files, const ck_sighting *seen)
-{
-	struct ck_open *open = g_new(struct ck_open, 1);
-
-	*open = (struct ck_open){
-		.file = ck_file_new(files, &seen->entry->content, seen->epoch,
-				    seen->how == CK_SEEN_IN_SNAPSHOT),
-		.content = seen->entry->content,
-		.saving = PTHREAD_MUTEX_INITIALIZER,
-	};
-	return open;
-}
-
-struct ck_open *ck_inode_open(ck_inode *inode, struct ck_files *files, const ck_sighting *seen,
-			      bool writer)
-{
-	CK_LOCK(&inode->table->lock);
-	if (!inode->open && !seen)
-		return NULL;
-	if (!inode->open)
-		inode->open = new_open(files, seen);
-	inode->open->users++;
-	if (writer && inode->open->writers++ == 0)
-		g_hash_table_add(inode->table->writing, inode);
-	hold(inode);
-	return inode->open;
-}
-
-void ck_inode_close(ck_inode *inode, bool writer)
-{
-	ck_inodes *table = inode->table;
-	struct ck_open *unused = NULL;
-
-	pthread_mutex_lock(&table->lock);
-	if (writer && --inode->open->writers == 0)
-		g_hash_table_remove(table->writing, inode);
-	if (--inode->open->users == 0)
-		unused = g_steal_pointer(&inode->open);
-	release(inode, 1);
-	pthread_mutex_unlock(&table->lock);
-	/* Its stream may have to wait for uploads. */
-	g_clear_pointer(&unused, free_open);
+	ck_table_set_state(inode, find_child(inode->parent, inode->name) ? SUPERSEDED : NAMED);
 }

@@ -37,11 +37,10 @@ ck_entry *ck_new_child(struct ck_call *call, const char *name, mode_t mode)
 	bool inherits_group = parent.entry->mode & S_ISGID;
 	ck_entry *entry =
 		ck_entry_new(name, mode | (inherits_group && S_ISDIR(mode) ? S_ISGID : 0));
-	int64_t now = ck_clock_wall();
 
 	entry->uid = call->caller.uid;
 	entry->gid = inherits_group ? parent.entry->gid : call->caller.gid;
-	entry->mtime = (struct timespec){now / CK_SECOND, now % CK_SECOND};
+	entry->mtime = ck_timespec_of(ck_clock_wall());
 	return entry;
 }
 

@@ -204,6 +204,13 @@ char *ck_path_join(const char *directory, const char *name)
 	return g_strconcat(directory, *directory && *name ? "/" : "", name, NULL);
 }
 
+bool ck_path_is_beneath(const char *path, const char *directory)
+{
+	if (!*directory)
+		return *path;
+	return g_str_has_prefix(path, directory) && path[strlen(directory)] == '/';
+}
+
 struct walk {
 	ck_tree *tree;
 	const struct ck_visitor *visitor;

@@ -163,7 +163,6 @@ static void finish(ck_txn *txn, const GPtrArray *tickets, const GError *error, b
 	for (size_t i = 0; i < tickets->len; i++)
 		any_failed = any_failed || error || ((ck_ticket *)tickets->pdata[i])->verdict;
 	txn->failures += any_failed;
-	txn->version++;
 
 	/* A barrier that finds nothing queued must come after the rejections before it. */
 	for (size_t i = 0; i < tickets->len; i++) {

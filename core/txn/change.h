@@ -69,5 +69,10 @@ struct ck_change {
 	int64_t sealed_at;
 };
 
+/* What a CK_SET_ATTRIBUTES does to an unshared entry. */
+void ck_change_set_attributes(const struct ck_change *change, ck_entry *entry);
+/* A time of the wall clock, as entries and changes hold it. */
+struct timespec ck_timespec_of(int64_t time);
+
 /* Entries in the trash keep their seal. `target` is their old path, and this their deletion. */
 int64_t ck_trash_time(const ck_entry *entry);

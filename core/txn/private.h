@@ -31,7 +31,7 @@ struct ck_txn {
 	pthread_t thread;
 	bool has_thread;
 	_Atomic size_t queued;
-	_Atomic uint64_t version, failures, commits;
+	_Atomic uint64_t failures, commits;
 	_Atomic int64_t last_commit_at;
 
 	pthread_mutex_t lock; /* guards this group; may be held while a directory loads */

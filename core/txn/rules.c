@@ -164,26 +164,29 @@ static bool check_attributes_writable(const struct step *step, GError **error)
 	return ck_seal_check_writable(site, error);
 }
 
+void ck_change_set_attributes(const struct ck_change *change, ck_entry *entry)
+{
+	if (change->flags & CK_SET_MODE)
+		entry->mode = (entry->mode & S_IFMT) | (change->mode & ALLPERMS);
+	if (change->flags & CK_SET_UID)
+		entry->uid = change->uid;
+	if (change->flags & CK_SET_GID)
+		entry->gid = change->gid;
+	if (change->flags & CK_SET_MTIME)
+		entry->mtime = change->mtime;
+	if (change->flags & CK_SET_ATIME) {
+		entry->atime = change->atime;
+		entry->has_atime = true;
+	}
+}
+
 static bool set_attributes(const struct step *step, GError **error)
 {
-	const struct ck_change *change = step->change;
-
 	if (!check_attributes_writable(step, error))
 		return false;
 
 	g_autoptr(ck_entry) entry = begin_edit(step);
-	if (has(step, CK_SET_MODE))
-		entry->mode = (entry->mode & S_IFMT) | (change->mode & ALLPERMS);
-	if (has(step, CK_SET_UID))
-		entry->uid = change->uid;
-	if (has(step, CK_SET_GID))
-		entry->gid = change->gid;
-	if (has(step, CK_SET_MTIME))
-		entry->mtime = change->mtime;
-	if (has(step, CK_SET_ATIME)) {
-		entry->atime = change->atime;
-		entry->has_atime = true;
-	}
+	ck_change_set_attributes(step->change, entry);
 	end_edit(step, entry);
 	return true;
 }
@@ -271,11 +274,6 @@ static bool remove_entry(const struct step *step, GError **error)
 	       delete (step, error);
 }
 
-static bool is_within(const char *path, const char *directory)
-{
-	return !*directory || (g_str_has_prefix(path, directory) && path[strlen(directory)] == '/');
-}
-
 static bool check_rename(const struct step *step, ck_site *to, GError **error)
 {
 	const ck_site *from = step->site;
@@ -283,7 +281,7 @@ static bool check_rename(const struct step *step, ck_site *to, GError **error)
 	if (!check_destination(step, to, error) || !ck_site_require_entry(from, ENOENT, error) ||
 	    !ck_seal_check_writable(from, error))
 		return false;
-	if (is_within(to->path, from->path))
+	if (ck_path_is_beneath(to->path, from->path))
 		return ck_fail(error, EINVAL, "%s cannot move into itself", from->path);
 	if (to->entry && has(step, CK_EXCLUSIVE))
 		return fail_exists(to, error);
@@ -384,6 +382,11 @@ static bool clone_entry(const struct step *step, GError **error)
 	return true;
 }
 
+static bool fail_partial(const ck_site *site, GError **error)
+{
+	return ck_fail(error, EROFS, "%s is partial; `ckptfs undelete` makes it whole", site->path);
+}
+
 static bool seal(const struct step *step, GError **error)
 {
 	const ck_site *site = step->site;
@@ -393,8 +396,7 @@ static bool seal(const struct step *step, GError **error)
 	if (!S_ISDIR(site->entry->mode))
 		return ck_fail(error, ENOTDIR, "%s is not a directory", site->path);
 	if (ck_seal_is_partial(site))
-		return ck_fail(error, EROFS, "%s is partial; `ckptfs undelete` makes it whole",
-			       site->path);
+		return fail_partial(site, error);
 
 	ck_folder *folder = ck_site_open(step->execution->draft, site);
 	if (!ck_seal_prepare(folder, site->path, NULL, error))
@@ -434,8 +436,7 @@ static bool pin(const struct step *step, GError **error)
 	struct ck_seal seal = site->entry->directory.seal;
 	seal.pinned = step->change->kind == CK_PIN;
 	if (seal.pinned && seal.state == CK_PARTIAL)
-		return ck_fail(error, EROFS, "%s is partial; `ckptfs undelete` makes it whole",
-			       site->path);
+		return fail_partial(site, error);
 	ck_folder_set_seal(ck_site_open(step->execution->draft, site), &seal);
 	return true;
 }

@@ -59,7 +59,7 @@ ck_folder *ck_site_open(ck_draft *draft, const ck_site *site)
 			    : ck_draft_top(draft, CK_LIVE, NULL);
 }
 
-static struct timespec timespec_of(int64_t time)
+struct timespec ck_timespec_of(int64_t time)
 {
 	return (struct timespec){time / CK_SECOND, time % CK_SECOND};
 }
@@ -67,7 +67,7 @@ static struct timespec timespec_of(int64_t time)
 void ck_site_put(const ck_site *site, const struct ck_order *order, struct ck_item item)
 {
 	ck_folder_put(site->parent, site->name, site->entry, item);
-	ck_folder_edit(site->parent)->mtime = timespec_of(order->time);
+	ck_folder_edit(site->parent)->mtime = ck_timespec_of(order->time);
 }
 
 int64_t ck_folder_tick(ck_folder *folder, int64_t now)
@@ -86,7 +86,7 @@ void ck_site_make_parents(ck_site *site, const struct ck_order *order)
 
 		directory->uid = geteuid();
 		directory->gid = getegid();
-		directory->mtime = timespec_of(order->time);
+		directory->mtime = ck_timespec_of(order->time);
 		directory->directory.created = ck_folder_tick(site->parent, order->time);
 		ck_site_put(&(ck_site){.parent = site->parent, .name = name}, order,
 			    (struct ck_item){directory, NULL});

@@ -99,11 +99,6 @@ uint64_t ck_txn_foreign_version(ck_txn *txn)
 	return ck_log_head(txn->log).foreign_version + txn->failures;
 }
 
-uint64_t ck_txn_version(ck_txn *txn)
-{
-	return ck_txn_foreign_version(txn) + txn->version;
-}
-
 static ck_ticket *new_ticket(ck_txn *txn, const struct ck_change *change)
 {
 	ck_ticket *ticket = g_new(ck_ticket, 1);
@@ -222,11 +217,8 @@ static bool enqueue(ck_ticket *ticket, GError **error)
 	ck_txn *txn = ticket->txn;
 
 	CK_LOCK(&txn->lock);
-	if (!ticket->is_barrier) {
-		if (!look(txn, accept_order, &ticket->order, error))
-			return false;
-		txn->version++;
-	}
+	if (!ticket->is_barrier && !look(txn, accept_order, &ticket->order, error))
+		return false;
 	g_queue_push_tail(&txn->queue, ck_ticket_ref(ticket));
 	txn->queued++;
 	schedule(txn, ticket->is_posted && txn->queue.length < CK_BATCH_MAX ? POST_DELAY : 0);

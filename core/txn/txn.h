@@ -62,7 +62,5 @@ GPtrArray *ck_txn_list(ck_txn *txn, const char *path, const char *after, size_t 
 		       GError **error);
 /* All of the trash, as of the last commit seen, in the order of deletion. */
 GPtrArray *ck_txn_list_trash(ck_txn *txn, GError **error);
-/* Changes whenever the answers of the calls above may have. */
-uint64_t ck_txn_version(ck_txn *txn);
-/* Changes when they may have through another process's commit, or a queued change's failure. */
+/* Changes with another process's commit, or a queued change's failure. */
 uint64_t ck_txn_foreign_version(ck_txn *txn);

@@ -155,12 +155,10 @@ const struct command command_mount = {
 	.description =
 		"Mounts REPO at DIR, and returns once it can be used. When close, fsync, mkdir, "
 		"rename or unlink returns, the change is in the store. Renaming a directory X.tmp "
-		"to "
-		"X seals it as a checkpoint, and so do the renames with which Flink and Orbax "
+		"to X seals it as a checkpoint, and so do the renames with which Flink and Orbax "
 		"commit.\n"
 		"-o takes the options below without their dashes, and those of mount(8), such as "
-		"ro "
-		"and allow_other. In the background, the mount logs to syslog.",
+		"ro and allow_other. In the background, the mount logs to syslog.",
 	.examples = "ckptfs mount s3://bucket/prod /mnt/ckpt\n"
 		    "ckptfs mount /srv/ckpt /mnt/orders -o ro,subdir=orders\n"
 		    "ckptfs mount s3://bucket/flink /mnt/flink -o noxattr,compaction=schedule",
