@@ -126,14 +126,16 @@ static bool prepare(ck_view *view, struct edit *edit, GError **error)
 	edit->change.destination = edit->destination.path;
 	if (!edit->spot.path || (request->to && !edit->destination.path))
 		return ck_fail(error, ENOENT, "it was removed");
+	if (!ck_view_check_checkpoint(view, request->at, error) ||
+	    (request->to && !ck_view_check_checkpoint(view, request->to, error)))
+		return false;
 
 	if (edit->change.kind == CK_RENAME)
 		ck_view_find(view, &edit->destination, &edit->replaced, NULL);
 	if (edit->change.kind != CK_CREATE)
 		return ck_view_find(view, &edit->spot, &edit->subject, error) &&
 		       plan_seal(view, edit, error);
-	/* Another host was first. The kernel looks again, and then checks the file's permissions.
-	 */
+	/* Another host was first. The kernel looks again, and checks that file's permissions. */
 	return edit->change.flags & CK_EXCLUSIVE ||
 	       !ck_view_find(view, &edit->spot, &edit->subject, NULL) ||
 	       ck_fail(error, ESTALE, "it exists by now");
@@ -284,10 +286,12 @@ static bool may_pass_now(ck_view *view, const struct edit *edit, const GError *r
 		return !writer;
 	}
 
-	/* Another host may have emptied the directory, or removed the pin or the failed write. */
+	/* Another host may have removed the contents, pin, failed write or checkpoint in the way.
+	 */
 	uint64_t version = ck_txn_foreign_version(view->repo->txn);
 	return (ck_error_is(refusal, ENOTEMPTY) || ck_error_is(refusal, EPERM) ||
-		ck_error_is(refusal, EIO)) &&
+		ck_error_is(refusal, EIO) || ck_error_is(refusal, EROFS) ||
+		ck_error_is(refusal, EINVAL)) &&
 	       ck_view_refresh(view, 0, NULL) && version != ck_txn_foreign_version(view->repo->txn);
 }
 

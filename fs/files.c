@@ -16,9 +16,10 @@ static void describe_handle(struct fuse_file_info *info, bool writer)
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	CK_CALL(call, request, id);
-	bool writer = (info->flags & O_ACCMODE) != O_RDONLY;
+	int access = info->flags & O_ACCMODE;
+	bool writer = access != O_RDONLY;
 
-	if (!ck_view_open(call.view, call.inode, writer, call.caller.pid, &call.error))
+	if (!ck_view_open(call.view, call.inode, access, call.caller.pid, &call.error))
 		return;
 	describe_handle(info, writer);
 	if (!(request = ck_call_take(&call)) || fuse_reply_open(request, info) != 0)
@@ -78,11 +79,13 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 {
 	CK_CALL(call, request, id);
 
-	/* Writes through a mapping come after the last flush. Nobody is left to hear of an error.
-	 */
+	/* Writes through a mapping come after the last flush. Nobody is left to hear an error. */
 	if (info->fh && ck_file_is_dirty(call.open->file))
 		save_on_close(&call, call.open, NULL);
 	ck_inode_close(call.inode, info->fh);
+	/* A truncate(2) that came meanwhile took us for a writer, and left the saving to us. */
+	if (info->fh && !call.open->writers && ck_file_is_dirty(call.open->file))
+		save_on_close(&call, call.open, NULL);
 }
 
 static void reply_pieces(fuse_req_t request, const GPtrArray *pieces)
@@ -163,7 +166,7 @@ bool ck_resize(struct ck_call *call, uint64_t size, const struct ck_change *touc
 	/* With no writer, this is truncate(2): nobody will close the file. */
 	bool alone = !call->open || !call->open->writers;
 	struct ck_open *open =
-		alone ? ck_view_open(call->view, call->inode, true, call->caller.pid, error)
+		alone ? ck_view_open(call->view, call->inode, O_WRONLY, call->caller.pid, error)
 		      : ck_inode_open(call->inode, &call->view->files, NULL, true);
 	if (!open)
 		return false;

@@ -2,17 +2,13 @@
 #include "core/util/scope.h"
 #include "fs/edit.h"
 
-static void mark_failed(ck_view *view, const char *path)
-{
-	ck_txn_post(view->repo->txn, &(struct ck_change){CK_WRITE_FAILED, .path = path}, NULL);
-}
-
 static void remember_failure(ck_view *view, const char *path, const GError *failure, bool mark)
 {
 	if (ck_failures_add(&view->failures, path, failure))
 		g_warning("a write to '%s' failed: %s", path, failure->message);
 	if (mark)
-		mark_failed(view, path);
+		ck_txn_post(view->repo->txn, &(struct ck_change){CK_WRITE_FAILED, .path = path},
+			    NULL);
 }
 
 void ck_edit_note_failure(ck_view *view, ck_inode *inode, const GError *failure)
@@ -60,8 +56,12 @@ static bool queue_write(const struct ck_file_version *version, void *context, GE
 
 	g_auto(ck_sighting) saved = {ck_entry_copy(known.entry, NULL),
 				     ck_log_head(view->repo->data.log).epoch, CK_SEEN_LIVE};
-	struct ck_change change = {CK_WRITE, .path = spot.path, .content = version->content,
-				   .claim = version->claim, .mtime = known.entry->mtime};
+	struct ck_change change = {CK_WRITE,
+				   version->rewritten ? 0 : CK_PATCH,
+				   .path = spot.path,
+				   .content = version->content,
+				   .claim = version->claim,
+				   .mtime = known.entry->mtime};
 	if (version->rewritten)
 		ck_failures_move(&view->failures, spot.path, NULL);
 	if (!ck_edit_enqueue(view, &change, save->wait ? &save->ticket : NULL, error))
@@ -69,10 +69,6 @@ static bool queue_write(const struct ck_file_version *version, void *context, GE
 
 	save->posted = !save->wait;
 	saved.entry->content = version->content;
-	/* Appending to a file does not bring back what an earlier write lost. */
-	saved.entry->write_failed &= !version->rewritten;
-	if (saved.entry->write_failed)
-		mark_failed(view, spot.path);
 	ck_inode_update(save->inode, &saved);
 	return true;
 }

@@ -3,6 +3,8 @@
 #include "core/format/checksum.h"
 #include "core/util/scope.h"
 
+#include <fcntl.h>
+
 #define EXCUSE_WAIT (250 * CK_MILLISECOND)
 
 bool ck_view_refresh(ck_view *view, int64_t max_age, GError **error)
@@ -31,9 +33,10 @@ bool ck_view_is_in_doubt(ck_view *view)
 	return view->excused_at < doubted_at - CK_MAX_AGE;
 }
 
-static bool refresh_for(ck_view *view, const ck_entry *entry, GError **error)
+/* Commands such as `status` come in through the top, and matter most when the store is down. */
+static bool refresh_for(ck_view *view, const ck_entry *entry, bool is_top, GError **error)
 {
-	if (!entry || !ck_entry_totals(entry).checkpoints)
+	if (!is_top && !ck_entry_totals(entry).checkpoints)
 		return ck_view_refresh(view, CK_MAX_AGE, error);
 	if (ck_clock_wall() - ck_log_head(view->repo->data.log).confirmed_at > 2 * CK_MAX_AGE)
 		atomic_compare_exchange_strong(&view->doubted_at, &(int64_t){0}, ck_clock_steady());
@@ -90,6 +93,29 @@ enum ck_seal_state ck_view_seal_above(ck_view *view, const char *path)
 	return CK_UNSEALED;
 }
 
+static bool is_in_tree(ck_view *view, ck_inode *checkpoint, int64_t sealed_at)
+{
+	g_auto(ck_spot) spot = ck_inode_locate(checkpoint, NULL);
+	g_autoptr(ck_entry) live = spot.path ? ck_txn_find(view->repo->txn, spot.path, NULL) : NULL;
+
+	if (!live)
+		return false;
+	if (ck_entry_is_checkpoint(live))
+		return live->directory.seal.time == sealed_at;
+	return ck_view_seal_above(view, spot.path) != CK_UNSEALED;
+}
+
+bool ck_view_check_checkpoint(ck_view *view, ck_inode *inode, GError **error)
+{
+	g_auto(ck_sighting) seen = ck_inode_recall(inode);
+	g_autoptr(ck_inode) parent = ck_inode_parent(inode, NULL);
+
+	if (seen.entry && ck_entry_is_checkpoint(seen.entry))
+		return is_in_tree(view, inode, seen.entry->directory.seal.time) ||
+		       ck_fail(error, ESTALE, "the checkpoint was removed or replaced");
+	return !parent || ck_view_check_checkpoint(view, parent, error);
+}
+
 static bool is_absence(const GError *error)
 {
 	return ck_error_is(error, ENOENT) || ck_error_is(error, ENOTDIR);
@@ -130,7 +156,8 @@ ck_inode *ck_view_lookup(ck_view *view, ck_inode *parent, const char *name, ck_s
 			ck_fail(error, ENOENT, "no such name");
 			return NULL;
 		}
-	} else if (seen->entry ? !refresh_for(view, seen->entry, error) : !catch_up(view, error)) {
+	} else if (seen->entry ? !refresh_for(view, seen->entry, false, error)
+			       : !catch_up(view, error)) {
 		return NULL;
 	}
 	return find_child(view, parent, name, seen, error);
@@ -193,17 +220,17 @@ static bool needs_no_store(ck_view *view, ck_inode *inode)
 
 bool ck_view_stat(ck_view *view, ck_inode *inode, ck_sighting *seen, GError **error)
 {
+	g_autoptr(ck_inode) parent = ck_inode_parent(inode, NULL);
+
 	return ck_view_look(view, inode, seen, error) &&
-	       (needs_no_store(view, inode) ||
-		(refresh_for(view, seen->entry, error) && ck_view_look(view, inode, seen, error)));
+	       (needs_no_store(view, inode) || (refresh_for(view, seen->entry, !parent, error) &&
+						ck_view_look(view, inode, seen, error)));
 }
 
 /* txn has the last word. Asking now lets a program hear of it from open(2), where it listens. */
 static bool check_writable(ck_view *view, const ck_spot *spot, const ck_entry *entry,
 			   GError **error)
 {
-	if (!spot->path)
-		return true;
 	if (spot->snapshot || ck_view_seal_above(view, spot->path) != CK_UNSEALED)
 		return ck_fail(error, EROFS, "it is in a checkpoint");
 	return !entry->link_id || ck_fail(error, EPERM, "a hard link cannot be written in place");
@@ -222,14 +249,17 @@ static struct ck_open *open_live(ck_view *view, ck_inode *inode, bool writer, bo
 		ck_fail(error, ESTALE, "another host has replaced it");
 		return NULL;
 	}
-	if (writer && !check_writable(view, &spot, seen.entry, error))
+	if (writer && spot.path &&
+	    !(ck_view_check_checkpoint(view, inode, error) &&
+	      check_writable(view, &spot, seen.entry, error)))
 		return NULL;
 	return ck_inode_open(inode, &view->files, &seen, writer);
 }
 
-struct ck_open *ck_view_open(ck_view *view, ck_inode *inode, bool writer, pid_t thread,
+struct ck_open *ck_view_open(ck_view *view, ck_inode *inode, int access, pid_t thread,
 			     GError **error)
 {
+	bool writer = access != O_RDONLY;
 	g_auto(ck_spot) spot = ck_inode_locate(inode, NULL);
 	g_auto(ck_sighting) seen = {0};
 
@@ -247,7 +277,8 @@ struct ck_open *ck_view_open(ck_view *view, ck_inode *inode, bool writer, pid_t 
 	_Atomic uint64_t *slot = &view->reopening[(unsigned)thread % G_N_ELEMENTS(view->reopening)];
 	uint64_t ticket = spot.path ? ck_checksum(spot.path, strlen(spot.path)) ^ thread : 0;
 	bool again = atomic_compare_exchange_strong(slot, &(uint64_t){ticket}, 0);
-	if (!again && !spot.snapshot && !catch_up(view, error))
+	/* A checkpoint may be gone by now. But readers such as SQLite try O_RDWR first. */
+	if (!again && (!spot.snapshot || access == O_WRONLY) && !catch_up(view, error))
 		return NULL;
 
 	g_autoptr(GError) failure = NULL;

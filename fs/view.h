@@ -45,8 +45,8 @@ void ck_view_excuse(ck_view *view);
 ck_inode *ck_view_lookup(ck_view *view, ck_inode *parent, const char *name, ck_sighting *seen,
 			 GError **error);
 bool ck_view_stat(ck_view *view, ck_inode *inode, ck_sighting *seen, GError **error);
-/* ESTALE makes the kernel look the name up again, for the same `thread`. */
-struct ck_open *ck_view_open(ck_view *view, ck_inode *inode, bool writer, pid_t thread,
+/* `access` is as O_ACCMODE gives it. ESTALE makes the kernel's `thread` look the name up again. */
+struct ck_open *ck_view_open(ck_view *view, ck_inode *inode, int access, pid_t thread,
 			     GError **error);
 
 /* The rest never refresh. This one checks the inode against the tree. */
@@ -63,5 +63,7 @@ bool ck_view_list(ck_view *view, ck_inode *directory, const char *after, size_t 
 
 /* These need the lock, unless the spot has a snapshot. */
 bool ck_view_find(ck_view *view, const ck_spot *spot, ck_sighting *seen, GError **error);
+/* Changes go by path, so ESTALE if the inode's checkpoint is no longer the one at its path. */
+bool ck_view_check_checkpoint(ck_view *view, ck_inode *inode, GError **error);
 /* The state of the checkpoint that holds `path`, which is not counted itself. */
 enum ck_seal_state ck_view_seal_above(ck_view *view, const char *path);

@@ -16,6 +16,17 @@ static size_t count_changes(const GPtrArray *batch)
 	return count;
 }
 
+/* A write whose data is gone leaves its mark at once, or a seal in the same batch would pass. */
+static void mark_lost_write(struct ck_execution *execution, const struct ck_order *write)
+{
+	struct ck_order mark = *write;
+
+	mark.change.kind = CK_WRITE_FAILED;
+	execution->charge = 0;
+	if (write->change.kind == CK_WRITE)
+		ck_rules_execute(execution, &mark, NULL);
+}
+
 /* Executes the batch on the commit's parent. Its changes share `overhead` bytes evenly. */
 static ck_nodes *execute(ck_txn *txn, const struct ck_head *head, struct ck_commit *commit,
 			 uint64_t overhead, GError **error)
@@ -29,8 +40,12 @@ static ck_nodes *execute(ck_txn *txn, const struct ck_head *head, struct ck_comm
 		ck_claim *claim = ticket->order.change.claim;
 
 		g_clear_error(&ticket->verdict);
-		if (ticket->is_barrier || (claim && !ck_claim_check(claim, &ticket->verdict)))
+		if (ticket->is_barrier)
 			continue;
+		if (claim && !ck_claim_check(claim, &ticket->verdict)) {
+			mark_lost_write(&execution, &ticket->order);
+			continue;
+		}
 		execution.charge = share + (claim ? ck_claim_counters(claim).uploaded : 0);
 		if (!ck_rules_execute(&execution, &ticket->order, &ticket->verdict) &&
 		    ck_txn_is_outage(ticket->verdict)) {
@@ -219,6 +234,15 @@ static bool conclude(ck_txn *txn, const GError *error)
 	return !keeps_posted;
 }
 
+/* Fails those that somebody waits for behind a batch that is stuck. Returns false. */
+static bool turn_away(ck_txn *txn, const GPtrArray *behind, const GError *error)
+{
+	g_autoptr(GPtrArray) awaited = select_awaited(behind);
+
+	finish(txn, awaited, error, false);
+	return false;
+}
+
 static bool settle_batch(ck_txn *txn)
 {
 	g_autoptr(GPtrArray) behind = peek_queue(txn, txn->batch->len, SIZE_MAX);
@@ -230,10 +254,7 @@ static bool settle_batch(ck_txn *txn)
 		conclude(txn, error);
 		return true;
 	}
-
-	g_autoptr(GPtrArray) awaited = select_awaited(behind);
-	finish(txn, awaited, error, false);
-	return false;
+	return turn_away(txn, behind, error);
 }
 
 /* A batch that changes nothing needs no commit, but its refusals must not rest on an old root. */
@@ -278,5 +299,10 @@ bool ck_txn_commit_batch(ck_txn *txn)
 	txn->batch_was_full = txn->batch->len == CK_BATCH_MAX;
 	if (count_changes(txn->batch))
 		commit_changes(txn, &error);
-	return conclude(txn, error);
+	if (!txn->batch_was_full)
+		return conclude(txn, error);
+
+	/* What must be kept may fill every later batch too, so those behind it would never hear. */
+	g_autoptr(GPtrArray) behind = peek_queue(txn, txn->batch->len, SIZE_MAX);
+	return conclude(txn, error) || turn_away(txn, behind, error);
 }

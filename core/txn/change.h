@@ -30,11 +30,16 @@ enum ck_change_kind {
 };
 
 enum ck_change_flags {
-	/* CK_CREATE: else an existing regular file is left as it is. CK_RENAME: do not replace. */
+	/*
+	 * CK_CREATE: else an existing regular file is left as it is. CK_RENAME: do not replace.
+	 * CK_SEAL: refuse checkpoints beneath, which otherwise become part of the new one.
+	 */
 	CK_EXCLUSIVE = 1 << 0,
-	CK_MAKE_PARENTS =
-		1 << 1, /* CK_CREATE, CK_CLONE, CK_UNDELETE; owned by this process's user */
-	/* CK_CREATE, CK_RENAME: seals the directory. A seal time that `entry` has already is kept.
+	/* CK_CREATE, CK_CLONE, CK_UNDELETE. They belong to this process's user. */
+	CK_MAKE_PARENTS = 1 << 1,
+	/*
+	 * CK_CREATE: seals the directory, with the seal time that `entry` has, if any. CK_RENAME:
+	 * seals it too, unless it holds a checkpoint that is older than its present name.
 	 */
 	CK_THEN_SEAL = 1 << 2,
 	CK_THEN_SEAL_PARENT = 1 << 3, /* CK_RENAME: seals the destination's directory */
@@ -48,6 +53,8 @@ enum ck_change_flags {
 	/* CK_SET_XATTR, as in setxattr(2). */
 	CK_XATTR_CREATE = 1 << 10,
 	CK_XATTR_REPLACE = 1 << 11,
+	/* CK_WRITE: it builds on the old contents, so it does not bring back what a write lost. */
+	CK_PATCH = 1 << 12,
 };
 
 /* Paths are names joined by single slashes, from the top of the repository, which is "". */

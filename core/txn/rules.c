@@ -75,8 +75,11 @@ static ck_folder *place(const struct step *step, ck_site *site, struct ck_item i
 static void date_directory(const struct step *step, ck_folder *folder)
 {
 	int64_t time = ck_folder_tick(ck_folder_parent(folder), step->order->time);
+	struct ck_directory *directory = &ck_folder_edit(folder)->directory;
 
-	ck_folder_edit(folder)->directory.created = time;
+	directory->created = time;
+	/* What is sealed in it from now on is later, whichever host's clock dates it. */
+	directory->last_event = MAX(directory->last_event, time);
 }
 
 static bool create(const struct step *step, GError **error)
@@ -139,7 +142,7 @@ static bool write_file(const struct step *step, GError **error)
 			       site->path);
 
 	g_autoptr(ck_entry) entry = begin_edit(step);
-	entry->write_failed = failed;
+	entry->write_failed = failed || (entry->write_failed && has(step, CK_PATCH));
 	if (!failed) {
 		step->execution->activity.deleted_bytes +=
 			MIN(entry->content.size, step->execution->charge);
@@ -274,7 +277,23 @@ static bool remove_entry(const struct step *step, GError **error)
 	       delete (step, error);
 }
 
-static bool check_rename(const struct step *step, ck_site *to, GError **error)
+/* Whoever moves a job's directory aside as X.tmp, and back, does not mean to end its history. */
+static bool decide_seal(const struct step *step, bool *seals, GError **error)
+{
+	const ck_site *from = step->site;
+	bool history = false;
+
+	if (!has(step, CK_THEN_SEAL) || !S_ISDIR(from->entry->mode))
+		return true;
+
+	ck_folder *folder = ck_site_open(step->execution->draft, from);
+	if (!ck_seal_find_older(folder, from->entry->directory.created, &history, error))
+		return false;
+	*seals = !history;
+	return history || ck_seal_prepare(folder, from->path, NULL, error);
+}
+
+static bool check_rename(const struct step *step, ck_site *to, bool *seals, GError **error)
 {
 	const ck_site *from = step->site;
 
@@ -287,8 +306,7 @@ static bool check_rename(const struct step *step, ck_site *to, GError **error)
 		return fail_exists(to, error);
 	if (to->entry && !check_replaceable(to, S_ISDIR(from->entry->mode), error))
 		return false;
-	if (has(step, CK_THEN_SEAL) && S_ISDIR(from->entry->mode) &&
-	    !ck_seal_prepare(ck_site_open(step->execution->draft, from), from->path, NULL, error))
+	if (!decide_seal(step, seals, error))
 		return false;
 	if (has(step, CK_THEN_SEAL_PARENT) && from->entry->write_failed)
 		return ck_fail(error, EIO, "the write of %s failed", from->path);
@@ -303,17 +321,20 @@ static bool rename_entry(const struct step *step, GError **error)
 {
 	const ck_site *from = step->site;
 	g_auto(ck_site) to = {0};
+	bool seals = false;
 
 	if (from->entry && g_str_equal(from->path, step->change->destination))
 		return true;
 	if (!ck_site_find(step->execution->draft, step->change->destination, &to, error) ||
-	    !check_rename(step, &to, error))
+	    !check_rename(step, &to, &seals, error))
 		return false;
 
 	struct ck_item item = {from->entry, ck_folder_peek(from->parent, from->name)};
 	ck_site_put(from, step->order, (struct ck_item){0});
 	ck_folder *folder = place(step, &to, item);
-	if (folder && has(step, CK_THEN_SEAL) && !ck_entry_is_checkpoint(from->entry)) {
+	if (to.entry)
+		release_twin(&to);
+	if (folder && seals && !ck_entry_is_checkpoint(from->entry)) {
 		ck_entry *entry = ck_folder_edit(folder);
 
 		g_free(entry->target);
@@ -397,6 +418,12 @@ static bool seal(const struct step *step, GError **error)
 		return ck_fail(error, ENOTDIR, "%s is not a directory", site->path);
 	if (ck_seal_is_partial(site))
 		return fail_partial(site, error);
+
+	if (has(step, CK_EXCLUSIVE) && site->parent && site->entry->directory.totals.checkpoints)
+		return ck_fail(error, EINVAL,
+			       "%s holds checkpoints, whose history a seal would end; to make them "
+			       "parts of one, write them in a directory X.tmp and rename that",
+			       site->path);
 
 	ck_folder *folder = ck_site_open(step->execution->draft, site);
 	if (!ck_seal_prepare(folder, site->path, NULL, error))

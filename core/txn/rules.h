@@ -8,9 +8,8 @@ struct ck_order {
 	struct ck_change change;
 	int64_t time;
 	uint64_t nonce;
-	/* It was accepted inside a partial checkpoint, so it must not touch one that is whole
-	 * again. */
-	bool expects_partial;
+	/* Of the checkpoint that a deletion was accepted in: it must not touch a successor. */
+	struct ck_seal expected;
 };
 
 struct ck_execution {

@@ -121,18 +121,40 @@ bool ck_seal_permit_deletion(struct ck_execution *execution, struct ck_order *or
 
 	if (!checkpoint && ck_entry_is_checkpoint(site->entry))
 		checkpoint = ck_site_open(execution->draft, site);
+
+	struct ck_seal seal = checkpoint ? *seal_of(checkpoint) : (struct ck_seal){0};
 	if (execution->first)
-		order->expects_partial = ck_seal_is_partial(site);
-	if (order->expects_partial && !ck_seal_is_partial(site))
+		order->expected = seal;
+	if (order->expected.state != CK_UNSEALED && order->expected.time != seal.time)
+		return ck_fail(error, ESTALE, "%s was replaced meanwhile", site->path);
+	if (order->expected.state == CK_PARTIAL && seal.state != CK_PARTIAL)
 		return ck_fail(error, ESTALE, "%s was put back meanwhile", site->path);
-	if (checkpoint && seal_of(checkpoint)->pinned) {
+	if (seal.pinned) {
 		g_autofree char *path = path_of(checkpoint);
 
 		return ck_fail(error, EPERM, "%s is pinned; run `ckptfs unpin` first", path);
 	}
-	if (!checkpoint || seal_of(checkpoint)->by_flink)
+	if (!checkpoint || seal.by_flink)
 		execution->activity.deleted_bytes += ck_entry_totals(site->entry).bytes;
 	return !checkpoint || break_seal(execution, order, checkpoint, error);
+}
+
+bool ck_seal_find_older(ck_folder *folder, int64_t time, bool *found, GError **error)
+{
+	if (!ck_folder_entry(folder)->directory.totals.checkpoints)
+		return true;
+
+	g_autoptr(GPtrArray) children = ck_folder_list(folder, "", SIZE_MAX, error);
+	for (size_t i = 0; children && i < children->len && !*found; i++) {
+		const ck_entry *child = children->pdata[i];
+
+		if (ck_entry_is_checkpoint(child))
+			*found = child->directory.seal.time < time;
+		else if (child->directory.totals.checkpoints &&
+			 !ck_seal_find_older(ck_folder_enter(folder, child), time, found, error))
+			return false;
+	}
+	return children;
 }
 
 /* Opens every folder on the way to a checkpoint beneath. If `pins` is set, unseals those too. */

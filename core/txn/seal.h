@@ -19,6 +19,8 @@ bool ck_seal_permit_deletion(struct ck_execution *execution, struct ck_order *or
 /* For a chmod, which `rm -rf` needs. */
 bool ck_seal_is_partial(const ck_site *site);
 
+/* Sets *found if a checkpoint beneath the folder was sealed before `time`. */
+bool ck_seal_find_older(ck_folder *folder, int64_t time, bool *found, GError **error);
 /* Checks and loads all that ck_seal_apply() needs. `except` is an entry about to be replaced. */
 bool ck_seal_prepare(ck_folder *folder, const char *path, const ck_entry *except, GError **error);
 /* Does nothing to a checkpoint. */

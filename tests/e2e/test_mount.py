@@ -171,6 +171,16 @@ def test_a_long_append_and_scattered_writes(mount):
             assert os.pread(file.fileno(), 2 * MIB, offset) == data[offset : offset + 2 * MIB]
 
 
+def test_a_file_that_shrank_while_open_keeps_its_size(mount):
+    with open(mount.path / "f", "w+b", buffering=0) as file:
+        os.pwrite(file.fileno(), b"a" * 31 * MIB, 40 * MIB)
+        os.lseek(file.fileno(), 0, os.SEEK_DATA)  # hands the kernel's pages to the daemon
+        file.truncate(50 * MIB)
+        os.pwrite(file.fileno(), b"b" * (22 * MIB + 4096), 17 * MIB)
+    with after_losing(mount) as top:
+        assert (top / "f").stat().st_size == 50 * MIB
+
+
 def test_holes_are_kept_and_found(mount):
     def check(fd):
         assert os.lseek(fd, 0, os.SEEK_HOLE) == 0
@@ -263,6 +273,7 @@ def test_hard_links_cannot_come_to_differ(mount):
     (mount.path / "new").write_bytes(b"new")
     (mount.path / "new").rename(a)
     assert (a.read_bytes(), b.read_bytes()) == (b"new", b"shared")
+    b.write_bytes(b"alone again")
 
 
 def test_a_link_sees_what_an_open_file_was_given(mount):

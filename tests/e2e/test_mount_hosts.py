@@ -108,6 +108,34 @@ def test_a_checkpoint_that_is_replaced_is_never_mixed(mounts, tmp_path):
     os.close(held)
 
 
+def test_a_deletion_in_a_replaced_checkpoint_spares_its_successor(mounts, tmp_path):
+    host, top = mounts[0].host, mounts[1].path
+    source = make_tree(tmp_path / "source", {"d/a": b"", "d/b": b""})
+    host.run("save", source, "job/1")
+    held = os.open(top / "job/1/d", os.O_RDONLY)
+    host.run("forget", "job/1")
+    host.run("save", source, "job/1")
+    with fails_with(errno.ESTALE):
+        os.unlink("a", dir_fd=held)
+    let_views_expire()
+    assert os.listdir(top / "job") == ["1"]
+    with fails_with(errno.ESTALE):
+        os.unlink("b", dir_fd=held)
+    os.close(held)
+    assert states_of(host) == {"job/1": "sealed"}
+
+
+@pytest.mark.parametrize("name", ["old", "new"])
+def test_a_directory_that_took_the_place_of_a_checkpoint_is_writable(mounts, tmp_path, name):
+    a, b = (mount.path / "job/1" for mount in mounts)
+    mounts[0].host.run("save", make_tree(tmp_path / "source", {"old": b"1"}), "job/1")
+    assert (b / "old").read_bytes() == b"1"
+    mounts[0].host.run("forget", a)
+    a.mkdir()
+    (b / name).write_bytes(b"2")
+    assert (a / name).read_bytes() == b"2"
+
+
 def test_polling_notices_that_a_checkpoint_was_forgotten(mounts, tmp_path):
     host, top = mounts[0].host, mounts[1].path
     host.run("save", make_tree(tmp_path / "source", {"f": b""}), "job/1")

@@ -8,7 +8,7 @@ import pytest
 
 from mounts import after_losing, fails_with, states_of
 from support import run
-from trees import make_tree, refusal
+from trees import MIB, make_tree, noise, refusal
 
 FLINK = f"._metadata.inprogress.{uuid.UUID(int=7, version=4)}"
 
@@ -83,6 +83,44 @@ def test_sealing_waits_for_writers(mount):
     (mount.path / "x.tmp").rename(mount.path / "x")
     with after_losing(mount) as top:
         assert (top / "x/f").read_bytes() == b"in the kernel"
+
+
+def test_a_writer_beside_a_directory_does_not_delay_its_seal(mount):
+    make_tree(mount.path, {"2/f": b"", "20/f": b""})
+    with open(mount.path / "20/f", "wb"), open(mount.path / "2.log", "wb"):
+        mount.host.run("seal", mount.path / "2")
+    assert states_of(mount.host)["2"] == "sealed"
+
+
+def test_sealing_never_swallows_a_history(mount):
+    for directory in ("job", mount.path / "job"):
+        assert "holds checkpoints" in refusal(mount.host, "seal", directory)
+    (mount.path / "job").rename(mount.path / "job.tmp")
+    (mount.path / "job.tmp").rename(mount.path / "job")
+    assert states_of(mount.host) == {"job/1": "sealed"}
+    (mount.path / "job/2.tmp").mkdir()
+
+
+def test_what_was_sealed_under_a_temporary_name_is_part_of_the_checkpoint(mount):
+    draft = mount.path / "job/2.orbax-checkpoint-tmp"
+    make_tree(draft, {"state.orbax-checkpoint-tmp/f": b"part"})
+    (draft / "state.orbax-checkpoint-tmp").rename(draft / "state")
+    draft.rename(mount.path / "job/2")
+    assert states_of(mount.host) == {"job/1": "sealed", "job/2": "sealed"}
+    assert (mount.path / "job/2/state/f").read_bytes() == b"part"
+
+
+def test_a_queued_write_that_fails_stops_the_seal_behind_it(repo):
+    with repo.mount("async") as mount:
+        (mount.path / "x.tmp").mkdir()
+        with open(mount.path / "x.tmp/f", "w+b", buffering=0) as file:
+            file.write(noise(4 * MIB))
+            os.lseek(file.fileno(), 0, os.SEEK_HOLE)  # publishes the data under a hold
+            repo.other_host().run("compact", "--keep-unfinished", "0s")
+        with fails_with(errno.EIO):
+            (mount.path / "x.tmp").rename(mount.path / "x")
+        assert states_of(repo) == {}
+        assert "x.tmp/f" in mount.umount(check=False).stderr
 
 
 @pytest.mark.sanitize

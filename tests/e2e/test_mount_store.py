@@ -17,6 +17,7 @@ from mounts import (
     requests_during,
     states_of,
 )
+from proxy import s3_error
 from support import assert_same_tree, run, wait_until
 from trees import KIB, MIB, flip_bytes, make_tree, noise, packs_of, refusal
 
@@ -131,6 +132,28 @@ def test_a_failed_write_is_remembered_and_the_mount_recovers(s3_repo, proxy):
         (directory / "f").write_bytes(b"whole")
         directory.rename(mount.path / "x")
     assert states_of(s3_repo) == {"x": "sealed"}
+
+
+def test_status_and_umount_need_no_store(s3_repo, proxy):
+    with s3_repo.mount("retry-time=300ms") as mount:
+        proxy.down = True
+        let_views_expire()
+        assert s3_repo.json("status", mount.path)["failed_writes"] == 0
+
+
+def test_a_call_behind_a_long_queue_also_gives_up(s3_repo, proxy):
+    denied = s3_error(403, "AccessDenied")
+    with s3_repo.mount("async") as mount, open(mount.path / "f", "xb") as file:
+        proxy.intercept = lambda request: denied if "/packs/" in request.target else None
+        (mount.path / "queued").write_bytes(noise(3 * MIB))
+        for number in range(5000):
+            os.fchmod(file.fileno(), 0o600 + number % 2)
+        with ThreadPoolExecutor(1) as threads:
+            try:
+                failure = threads.submit(os.fsync, file.fileno()).exception(20)
+            finally:
+                proxy.intercept = lambda request: None
+        assert failure.errno == errno.EIO
 
 
 def test_umount_reports_a_write_that_the_shell_ignored(s3_repo, proxy):

@@ -23,8 +23,8 @@ static bool run(struct cli *cli, GError **error)
 		return seal_in_mount(cli, mounted, error);
 
 	g_autoptr(ck_entry) entry = cli_find(cli, cli->args[0], &path, error);
-	if (!entry || !ck_txn_apply(cli->repo->txn,
-				    &(struct ck_change){.kind = CK_SEAL, .path = path}, error))
+	struct ck_change change = {CK_SEAL, CK_EXCLUSIVE, .path = path};
+	if (!entry || !ck_txn_apply(cli->repo->txn, &change, error))
 		return false;
 	cli_announce(cli, "sealed", path);
 	return true;
@@ -38,7 +38,7 @@ const struct command command_seal = {
 		"Makes DIR a checkpoint: read-only, and listed in the history. Where DIR was "
 		"written through a mount, give its path in that mount, which then refuses while "
 		"a file beneath is still open for writing. "
-		"Checkpoints beneath DIR become part of it, and leave the history.",
+		"A directory that holds checkpoints is refused.",
 	.examples = "cp -a ~/state /mnt/ckpt/orders/chk-3 && ckptfs seal /mnt/ckpt/orders/chk-3",
 	.least_args = 1,
 	.most_args = 1,

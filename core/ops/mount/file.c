@@ -263,7 +263,9 @@ static bool relieve_memory(ck_file *file, GError **error)
 
 	/* An append, or a writer that leaves holes: go to meet it. */
 	bool sequential = memory > 2 * SHUFFLE_MAX && looks_sequential(file);
-	uint64_t end = sequential ? whole_pages(file->high - SHUFFLE_MAX) : file->size;
+	/* The file may have been truncated since its highest write. */
+	uint64_t end =
+		MIN(sequential ? whole_pages(file->high - SHUFFLE_MAX) : UINT64_MAX, file->size);
 	file->low = UINT64_MAX;
 	file->high = 0;
 	/* With no room for a scratch file, the store is the only place left. */
