@@ -132,9 +132,10 @@ static bool prepare(ck_view *view, struct edit *edit, GError **error)
 
 	if (edit->change.kind == CK_RENAME)
 		ck_view_find(view, &edit->destination, &edit->replaced, NULL);
-	if (edit->change.kind != CK_CREATE)
-		return ck_view_find(view, &edit->spot, &edit->subject, error) &&
-		       plan_seal(view, edit, error);
+	if (edit->change.kind != CK_CREATE) {
+		ck_view_find(view, &edit->spot, &edit->subject, error);
+		return edit->subject.entry && plan_seal(view, edit, error);
+	}
 	/* Another host was first. The kernel looks again, and checks that file's permissions. */
 	return edit->change.flags & CK_EXCLUSIVE ||
 	       !ck_view_find(view, &edit->spot, &edit->subject, NULL) ||

@@ -212,6 +212,7 @@ static bool conclude(ck_txn *txn, const GError *error)
 	g_autoptr(GPtrArray) awaited = select_awaited(txn->batch);
 
 	if (outcome == CK_IN_DOUBT) {
+		g_assert(error);
 		g_autoptr(GError) doubt =
 			g_error_new(CK_ERROR, error->code, "%s (the change may yet take effect)",
 				    error->message);

@@ -420,10 +420,11 @@ static bool seal(const struct step *step, GError **error)
 		return fail_partial(site, error);
 
 	if (has(step, CK_EXCLUSIVE) && site->parent && site->entry->directory.totals.checkpoints)
-		return ck_fail(error, EINVAL,
-			       "%s holds checkpoints, whose history a seal would end; to make them "
-			       "parts of one, write them in a directory X.tmp and rename that",
-			       site->path);
+		return ck_fail(
+			error, EINVAL,
+			"%s holds checkpoints, whose history a seal would end; name a directory "
+			"beneath it, or write the parts of one checkpoint in X.tmp and rename that",
+			site->path);
 
 	ck_folder *folder = ck_site_open(step->execution->draft, site);
 	if (!ck_seal_prepare(folder, site->path, NULL, error))

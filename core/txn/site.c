@@ -48,11 +48,6 @@ bool ck_site_find(ck_draft *draft, const char *path, ck_site *site, GError **err
 	return site->rest || ck_folder_get(folder, site->name, &site->entry, error);
 }
 
-bool ck_site_require_entry(const ck_site *site, int code, GError **error)
-{
-	return site->entry || ck_fail(error, code, "%s does not exist", site->path);
-}
-
 ck_folder *ck_site_open(ck_draft *draft, const ck_site *site)
 {
 	return site->parent ? ck_folder_enter(site->parent, site->entry)

@@ -19,8 +19,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ck_site, ck_site_clear)
 
 /* Goes as far as the path exists. Changes nothing. */
 bool ck_site_find(ck_draft *draft, const char *path, ck_site *site, GError **error);
+
 /* Fails with `code` unless there is an entry. */
-bool ck_site_require_entry(const ck_site *site, int code, GError **error);
+static inline bool ck_site_require_entry(const ck_site *site, int code, GError **error)
+{
+	return site->entry || ck_fail(error, code, "%s does not exist", site->path);
+}
+
 /* The entry, which is a directory, as a folder. It was loaded already, so this cannot fail. */
 ck_folder *ck_site_open(ck_draft *draft, const ck_site *site);
 

@@ -1,5 +1,8 @@
 """One mount, as an ordinary filesystem whose changes survive the loss of its host."""
 
+# These tests choose the moment at which a file is closed.
+# ruff: noqa: SIM115
+
 import errno
 import mmap
 import os

@@ -1,5 +1,8 @@
 """Two hosts with one repository mounted."""
 
+# These tests choose the moment at which a file is closed.
+# ruff: noqa: SIM115
+
 import errno
 import os
 import threading

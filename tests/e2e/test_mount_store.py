@@ -1,5 +1,8 @@
 """What a mount asks of the store, and what it does when the store fails."""
 
+# These tests choose the moment at which a file is closed.
+# ruff: noqa: SIM115
+
 import errno
 import os
 import signal
