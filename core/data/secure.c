@@ -88,8 +88,8 @@ static void check_hold(ck_claim *claim)
 {
 	CK_STATE(state, claim->writer->data->log);
 	if (claim->held && !ck_state_hold(state, claim->hold))
-		fail_claim(claim,
-			   "this write made no progress for so long that compaction gave up on it");
+		fail_claim(claim, "this write stood still until compaction gave up on it, or a "
+				  "repair found damage in what it had stored");
 }
 
 /* Takes the array at *field, so that it can be worked on while streams add to a new one. */

@@ -98,10 +98,36 @@ static bool check_settled(const struct check *check, GError **error)
 }
 
 struct repair {
+	ck_log *log;
 	ck_rewrite *rewrite;
 	GArray *retired;
 	GArray *unread; /* retired packs whose contents this host does not know */
 };
+
+static bool holds_any(const struct ck_state *state, const struct ck_hold *hold, const GArray *packs)
+{
+	for (size_t i = 0; i < packs->len; i++) {
+		const struct ck_pack_id *id = &g_array_index(packs, struct ck_pack_id, i);
+
+		if (ck_state_pack_is_live(state, id) && ck_pack_ids_contain(hold->packs, id))
+			return true;
+	}
+	return false;
+}
+
+/* A writer no longer checks what it has under a hold, so only the hold's end can warn it. */
+static void break_holds(const struct repair *repair, struct ck_commit *commit)
+{
+	CK_STATE(state, repair->log);
+	g_autoptr(GPtrArray) holds = ck_state_list_holds(state);
+
+	for (size_t i = 0; i < holds->len; i++) {
+		const struct ck_hold *hold = holds->pdata[i];
+
+		if (holds_any(state, hold, repair->retired))
+			g_array_append_val(commit->released, hold->id);
+	}
+}
 
 static bool build_repair(void *context, const struct ck_head *head, struct ck_commit *commit,
 			 GError **error)
@@ -109,6 +135,7 @@ static bool build_repair(void *context, const struct ck_head *head, struct ck_co
 	const struct repair *repair = context;
 
 	g_array_append_vals(commit->retired, repair->retired->data, repair->retired->len);
+	break_holds(repair, commit);
 	if (repair->unread->len) {
 		struct ck_hold *hold = ck_hold_new(ck_random_u64());
 
@@ -164,7 +191,8 @@ static bool replace_flawed_packs(const struct check *check, GError **error)
 				       &g_array_index(chunks, struct ck_chunk, i));
 		g_array_append_val(retired, flaw->pack.id);
 	}
-	return commit_repair(check, (struct repair){rewrite, retired, unread}, error);
+	return commit_repair(check, (struct repair){repo->data.log, rewrite, retired, unread},
+			     error);
 }
 
 /* Stores again the chunks that files need, and that have lost their pack or a base. */
@@ -186,7 +214,7 @@ static bool heal_lost_chunks(const struct check *check, GError **error)
 		for (size_t i = 0; i < trace.lost[kind]->len; i++)
 			ck_rewrite_add(rewrite, kind,
 				       &g_array_index(trace.lost[kind], struct ck_chunk, i));
-	return commit_repair(check, (struct repair){rewrite, none, none}, error);
+	return commit_repair(check, (struct repair){repo->data.log, rewrite, none, none}, error);
 }
 
 static bool repair(const struct check *check, GError **error)
