@@ -5,6 +5,7 @@
 #define CONTENTION_MEMORY CK_SECOND
 #define STREAK_MAX 64
 #define PAUSE_MAX (2 * CK_SECOND)
+#define INLINE_BACKLOG_MAX (CK_COMMIT_MAX / 16)
 
 typedef struct ck_attempt {
 	struct ck_commit *commit;
@@ -97,6 +98,16 @@ uint64_t ck_writer_overhead(ck_writer *writer)
 	return writer->record_bytes + ck_outbox_status(writer->outbox).trailer_bytes;
 }
 
+/* Inline packs outlive attempts that come to nothing, and the next commit has to carry them all. */
+static bool flush(ck_writer *writer, GError **error)
+{
+	g_autoptr(ck_commit) backlog = ck_commit_new();
+
+	ck_outbox_load(writer->outbox, backlog);
+	return ck_outbox_flush(writer->outbox, ck_commit_inline_size(backlog) < INLINE_BACKLOG_MAX,
+			       error);
+}
+
 /* Gets all that the carried claims need into the log already, or into `commit`. */
 static bool load_packs(ck_writer *writer, const struct ck_proposal *proposal,
 		       struct ck_commit *commit, GError **error)
@@ -108,7 +119,7 @@ static bool load_packs(ck_writer *writer, const struct ck_proposal *proposal,
 		for (size_t i = 0; i < proposal->claim_count; i++)
 			if (!ck_claim_secure(proposal->claims[i], &unsent, error))
 				return false;
-		if (unsent && !ck_outbox_flush(writer->outbox, true, error))
+		if (unsent && !flush(writer, error))
 			return false;
 		ck_outbox_load(writer->outbox, commit);
 		if (losses == ck_outbox_status(writer->outbox).losses)
@@ -165,6 +176,21 @@ static bool arrange_holds(ck_writer *writer, const struct ck_proposal *proposal,
 	return true;
 }
 
+/* No host could get past a commit that is beyond the format's limits. */
+static bool seal(ck_writer *writer, ck_attempt *attempt, GError **error)
+{
+	const struct ck_identity *identity = &writer->data->identity;
+
+	attempt->object = ck_commit_seal(identity, attempt->commit);
+	g_autoptr(ck_commit) read_back =
+		ck_commit_open(identity, attempt->commit->seq, attempt->object, NULL);
+	if (read_back && g_bytes_get_size(attempt->object) <= CK_COMMIT_MAX)
+		return true;
+	if (attempt->settled)
+		attempt->settled(attempt->context, CK_LOST);
+	return ck_fail(error, EFBIG, "the change is too large for one commit; make it in parts");
+}
+
 /*
  * All checks run against a state at or after `head`. If it is after, the number is taken and the
  * attempt loses, so a commit that wins was checked against its very parent.
@@ -187,8 +213,7 @@ static ck_attempt *prepare(ck_writer *writer, const struct ck_proposal *proposal
 	    !arrange_holds(writer, proposal, attempt, error) ||
 	    (proposal->build && !proposal->build(proposal->context, &head, attempt->commit, error)))
 		return NULL;
-	attempt->object = ck_commit_seal(&writer->data->identity, attempt->commit);
-	return g_steal_pointer(&attempt);
+	return seal(writer, attempt, error) ? g_steal_pointer(&attempt) : NULL;
 }
 
 static void pause_up_to(ck_writer *writer, int64_t most)
@@ -288,7 +313,7 @@ bool ck_writer_publish(ck_writer *writer, GError **error)
 		uint64_t epoch = ck_writer_epoch(writer);
 		g_autoptr(GError) failure = NULL;
 
-		if (!ck_outbox_flush(writer->outbox, true, error))
+		if (!flush(writer, error))
 			return false;
 		if (!ck_writer_commit(writer, &(struct ck_proposal){.build = require_news},
 				      &failure) &&

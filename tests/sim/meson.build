@@ -25,6 +25,6 @@ seeds = get_option('b_sanitize') == 'none' ? '1000' : '100'
 test('simulation', simulation, args: ['1', seeds], timeout: 300)
 test('simulation-long', simulation, args: ['1001', seeds + '00'], suite: 'long', timeout: 7200)
 
-foreach name : ['mishaps', 'rules', 'sweep', 'tables', 'tree']
+foreach name : ['claims', 'mishaps', 'rules', 'sweep', 'tables', 'tree']
   test(name, executable('test-' + name, name + '_test.c', dependencies: world), timeout: 300)
 endforeach

@@ -4,6 +4,8 @@
 /* A group is what one commit swaps, and so the most that a killed compaction has to redo. */
 #define GROUP_OUTPUT (256 * CK_MIB)
 #define GROUP_PACKS 4096
+/* A plan must fit in a commit. The next one takes the rest. */
+#define PLAN_PACKS (CK_COMMIT_MAX / 4 / sizeof(struct ck_pack_id))
 
 const struct ck_appetite ck_appetite_modest = {
 	.dead_percent = 40, .bases_percent = 30, .small_packs = 16};
@@ -212,7 +214,7 @@ struct ck_plan *ck_plan_make(ck_repo *repo, ck_survey *survey, const struct ck_a
 	plan->drops_bases = should_drop_bases(candidates, appetite);
 	for (size_t i = 0; i < candidates->len; i++)
 		small_count[all[i].family] += is_small(&all[i]);
-	for (size_t i = 0; i < candidates->len; i++) {
+	for (size_t i = 0; i < candidates->len && plan->pack_count < PLAN_PACKS; i++) {
 		const struct fate *fate = &all[i].fates[plan->drops_bases];
 		/* A fold takes care of inline packs, but only a plan flattens what they hold. */
 		bool wanted = all[i].pack.commit && !appetite->takes_inline

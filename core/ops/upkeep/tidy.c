@@ -4,6 +4,9 @@
 #include "core/data/outbox.h"
 #include "core/util/clock.h"
 
+/* Their ids must fit in a commit. The next run takes the rest. */
+#define DELETIONS_MAX (CK_COMMIT_MAX / 4 / sizeof(struct ck_pack_id))
+
 /* Things from this time on are kept. An age of 0 means all, whatever other hosts' clocks said. */
 static int64_t cutoff(int64_t age)
 {
@@ -129,7 +132,8 @@ static ck_doomed list_retired(ck_log *log, int64_t before, uint64_t *bytes_in_gr
 
 		if (!pack->retired_at)
 			continue;
-		if (pack->retired_at >= before || ck_pack_ids_contain(held, &pack->id)) {
+		if (pack->retired_at >= before || ck_pack_ids_contain(held, &pack->id) ||
+		    doomed.ids->len == DELETIONS_MAX) {
 			*bytes_in_grace += pack->size;
 		} else {
 			g_array_append_val(doomed.ids, pack->id);
