@@ -118,6 +118,16 @@ def test_one_host_schedules_and_another_executes(repo, order):
     assert_sound(repo, kept, large)
 
 
+def test_a_plan_covers_what_has_had_its_time_in_the_trash(repo):
+    kept = litter(repo)
+    before = packs_of(repo)
+    assert repo.json("compact", "--schedule-only", *AT_ONCE)["trash_expired"] == 2
+    assert packs_of(repo) == before
+    assert repo.json("compact", "--list")[0]["gain_bytes"] > 2 * MIB
+    assert repo.json("compact", "--execute-only", "--grace=0s")["bytes_deleted"] > 2 * MIB
+    assert_sound(repo, [kept], large)
+
+
 @pytest.mark.parametrize("option", ["--tasks=1", "--tasks=16", "--max-memory=1"])
 def test_limits_do_not_change_the_result(repo, option):
     kept = litter(repo)

@@ -401,6 +401,24 @@ static void test_incomplete_listing(void)
 	g_assert_cmpint(g_tree_nnodes(store->objects), ==, g_tree_nnodes(before->objects));
 }
 
+static void test_orphans_are_sought_with_a_plan(void)
+{
+	g_autoptr(bucket) store = history();
+	struct ck_compact_options options = compact_at_once();
+	struct ck_compact_report report;
+	struct trap trap;
+	g_autoptr(ck_repo) repo =
+		trapped_host(&trap, (struct trap){LIST, CK_PACKS, 0, refuse, store});
+
+	options.schedule = false;
+	MUST(ck_compact(repo, &options, &report, &error));
+	g_assert_cmpuint(report.trash_expired, ==, 1);
+	g_assert_nonnull(trap.spring);
+
+	MUST(compact_with(repo, (struct ck_compact_options){.schedule = true}, &error));
+	FAILS_WITH(EHOSTUNREACH, compact_with(repo, options, &error));
+}
+
 static void test_missing_pack_stops_compaction(void)
 {
 	g_autoptr(bucket) store = history();
@@ -431,6 +449,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/mishaps/compact/finished-plan", test_finished_plan);
 	g_test_add_func("/mishaps/compact/strays", test_strays_stay);
 	g_test_add_func("/mishaps/compact/incomplete-listing", test_incomplete_listing);
+	g_test_add_func("/mishaps/compact/orphan-search", test_orphans_are_sought_with_a_plan);
 	g_test_add_func("/mishaps/compact/missing-pack", test_missing_pack_stops_compaction);
 	return g_test_run();
 }

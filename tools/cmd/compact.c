@@ -68,15 +68,14 @@ static void summarise(struct cli *cli, const struct ck_compact_report *report, i
 			    format_size(report->bytes_retired).text);
 		return;
 	}
-	if (cli->options.schedule_only) {
+	if (cli->options.schedule_only)
 		cli_summary(cli, "scheduled %s",
 			    format_count(report->plans_scheduled, "plan").text);
-		return;
-	}
-	cli_summary(cli, "executed %s in %s: read %s, wrote %s, deleted %s",
-		    format_count(report->plans_executed, "plan").text,
-		    format_duration(elapsed).text, read.text, written.text,
-		    format_size(report->bytes_deleted).text);
+	else
+		cli_summary(cli, "executed %s in %s: read %s, wrote %s, deleted %s",
+			    format_count(report->plans_executed, "plan").text,
+			    format_duration(elapsed).text, read.text, written.text,
+			    format_size(report->bytes_deleted).text);
 	if (report->trash_expired)
 		cli_summary(cli, "%s left the trash",
 			    format_count(report->trash_expired, "checkpoint").text);
@@ -147,7 +146,7 @@ const struct command command_compact = {
 	.synopsis = "[MOUNT]",
 	.summary = "free the space of what was deleted",
 	.description =
-		"Executes the pending plans, first scheduling one if there is none. That drops "
+		"Executes the pending plans, then makes and executes one for the rest. That drops "
 		"dead chunks, merges small packs and flattens old delta chains. It also empties "
 		"the trash of what has expired, and removes what unfinished writes left behind.\n"
 		"It is safe at any time: beside writers, readers and other compactions, and when "

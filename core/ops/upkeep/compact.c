@@ -205,6 +205,19 @@ static bool shorten_log(const ck_compaction *compaction, GError **error)
 	       ck_log_trim(log, age, error);
 }
 
+static bool delete_needless(const ck_compaction *compaction, GError **error)
+{
+	const struct ck_compact_options *options = compaction->options;
+	struct ck_compact_report *report = compaction->report;
+	/* That lists every pack, and a mount comes here whenever one checkpoint leaves the trash.
+	 */
+	bool seeks_orphans = options->schedule || report->plans_executed;
+
+	return ck_tidy_retired(compaction->repo, options, report, error) &&
+	       (!seeks_orphans || ck_tidy_orphans(compaction->repo, options, report, error)) &&
+	       shorten_log(compaction, error);
+}
+
 bool ck_compact(ck_repo *repo, const struct ck_compact_options *options,
 		struct ck_compact_report *report, GError **error)
 {
@@ -214,13 +227,11 @@ bool ck_compact(ck_repo *repo, const struct ck_compact_options *options,
 	*report = (struct ck_compact_report){0};
 	if (!ck_log_audit(repo->data.log, error))
 		return false;
-	if (!options->execute)
-		return !options->schedule || schedule(&compaction, error);
 	if (options->dry_run)
 		ck_survey_ignore_trash(survey, ck_clock_wall() - options->keep_deleted);
 	return ck_tidy_trash(repo, options, report, error) &&
-	       ck_tidy_holds(repo, options, report, error) && execute_pending(&compaction, error) &&
+	       ck_tidy_holds(repo, options, report, error) &&
+	       (!options->execute || execute_pending(&compaction, error)) &&
 	       (!options->schedule || schedule(&compaction, error)) &&
-	       ck_tidy_retired(repo, options, report, error) &&
-	       ck_tidy_orphans(repo, options, report, error) && shorten_log(&compaction, error);
+	       (!options->execute || delete_needless(&compaction, error));
 }
