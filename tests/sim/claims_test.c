@@ -74,6 +74,8 @@ static GBytes *save_bases(ck_repo *repo)
 		struct ck_content content = write_chunk(claim, bytes, cut);
 
 		MUST(commit_file(repo, (char[]){(char)('0' + i), 0}, claim, &content, &error));
+		/* These hosts have no cache, and a retired pack that was inline is gone at once. */
+		MUST(ck_writer_fold(repo->writer, 0, &error));
 		cut = first_copy(repo, &content).similar[CK_TAIL];
 		ck_wire_put(joined, ck_span_of(bytes).bytes, g_bytes_get_size(bytes));
 	}
@@ -97,11 +99,8 @@ static void lose_base(enum stage stage, const char *base)
 
 	if (stage == HELD)
 		MUST(ck_writer_publish(repo->writer, &error));
-	/* These hosts have no cache, so only a retired pack can give a base back. */
-	if (stage != COMMITTED) {
-		MUST(ck_writer_fold(repo->writer, 0, &error));
+	if (stage != COMMITTED)
 		forget_and_compact(store, base, stage == UNSENT ? CK_HOUR : 0);
-	}
 	MUST(commit_file(repo, "delta", claim, &content, &error));
 	g_assert_cmpuint(first_copy(repo, &content).base_count, ==, CK_BASES_MAX);
 	forget_and_compact(store, stage == COMMITTED ? base : NULL, 0);
@@ -112,6 +111,37 @@ static void test_each_base(const void *stage)
 {
 	for (char base[] = "0"; *base < '0' + CK_BASES_MAX; ++*base)
 		lose_base(GPOINTER_TO_INT(stage), base);
+}
+
+static struct ck_content save_version(ck_repo *repo, const char *path, uint8_t version)
+{
+	g_autoptr(ck_claim) claim = ck_claim_new(repo->writer);
+	struct ck_content content =
+		write_chunk(claim, piece_bytes((struct piece){LARGE_FAMILY, version}), 0);
+
+	MUST(commit_file(repo, path, claim, &content, &error));
+	return content;
+}
+
+/* The base comes back as a delta, and so is too deep for the one that was made against it. */
+static void test_base_returns_deeper(void)
+{
+	g_autoptr(bucket) store = empty_store();
+	g_autoptr(ck_repo) repo = host_new(store, NULL);
+	GBytes *bytes = piece_bytes((struct piece){LARGE_FAMILY, 1});
+
+	save_version(repo, "base", 0);
+	g_autoptr(ck_claim) claim = ck_claim_new(repo->writer);
+	struct ck_content content = write_chunk(claim, bytes, 0);
+	forget_and_compact(store, "base", 0);
+
+	g_autoptr(ck_repo) other = host_new(store, NULL);
+	save_version(other, "root", 2);
+	struct ck_content base = save_version(other, "base", 0);
+	g_assert_cmpuint(first_copy(other, &base).depth, ==, 1);
+
+	MUST(commit_file(repo, "delta", claim, &content, &error));
+	assert_readable(store, &content, bytes);
 }
 
 /* The list is still indexed, in a pack that is mostly live, but its chunks have gone. */
@@ -229,6 +259,7 @@ int main(int argc, char **argv)
 	g_test_add_data_func("/claims/bases/unsent", GINT_TO_POINTER(UNSENT), test_each_base);
 	g_test_add_data_func("/claims/bases/held", GINT_TO_POINTER(HELD), test_each_base);
 	g_test_add_data_func("/claims/bases/committed", GINT_TO_POINTER(COMMITTED), test_each_base);
+	g_test_add_func("/claims/bases/deeper", test_base_returns_deeper);
 	g_test_add_func("/claims/list-without-chunks", test_list_without_its_chunks);
 	g_test_add_func("/claims/repair-of-held-pack", test_repair_of_a_held_pack);
 	g_test_add_func("/claims/commit-size/refused-writes", test_refused_writes_pile_up);

@@ -165,6 +165,8 @@ static void test_rolled_back_under_a_compactor(void)
 
 	options.grace = CK_HOUR;
 	g_autoptr(ck_repo) repo = trapped_host(&trap, (struct trap){0, "", 0, NULL, store});
+	MUST(forget(repo, "job/1", &error));
+	MUST(forget(repo, "job/2", &error));
 	MUST(compact_with(repo, options, &error));
 	ck_clock_sleep(2 * CK_HOUR);
 
@@ -173,6 +175,18 @@ static void test_rolled_back_under_a_compactor(void)
 	MUST(compact_with(repo, options, &error));
 	g_assert_null(trap.spring);
 	assert_none_deleted(backup, store);
+	assert_holds(store, "12");
+}
+
+static void test_rolled_back_under_a_fold(void)
+{
+	g_autoptr(bucket) store = history();
+	g_autoptr(bucket) backup = bucket_copy(store);
+	g_autoptr(ck_repo) repo = host_new(store, NULL);
+
+	MUST(save(repo, 3, &error));
+	bucket_restore(store, backup);
+	MUST(ck_log_write_base(repo->data.log, &error));
 	assert_holds(store, "12");
 }
 
@@ -252,6 +266,20 @@ static void test_spoiled_base(const void *remove)
 	check_spoiled_log(store, bases->pdata[0], remove, "124");
 }
 
+static void test_no_trim_behind_a_spoiled_base(void)
+{
+	g_autoptr(bucket) store = history();
+	g_autoptr(ck_repo) repo = host_new(store, NULL);
+
+	MUST(ck_writer_fold(repo->writer, CK_DAY, &error));
+	g_autoptr(GPtrArray) bases = bucket_names(store, CK_BASE);
+	spoil(store, bases->pdata[0], false);
+
+	g_autoptr(bucket) before = bucket_copy(store);
+	FAILS_WITH(EBADMSG, ck_log_trim(repo->data.log, 0, &error));
+	assert_none_deleted(before, store);
+}
+
 static void test_sleeper_finds_its_number_free(void)
 {
 	g_autoptr(bucket) store = history();
@@ -268,7 +296,17 @@ static enum fate lose_reply(bucket *store)
 	return REPLY_LOST;
 }
 
-/* So many others have written that the base no longer lists the sleeper. */
+/* So many others write that the base no longer lists any earlier writer. */
+static void crowd_out(bucket *store)
+{
+	for (int i = 0; i < 300; i++) {
+		g_autoptr(ck_repo) other = host_new(store, NULL);
+
+		MUST(ck_writer_fold(other->writer, 0, &error));
+		ck_clock_sleep(CK_MINUTE);
+	}
+}
+
 static void test_outcome_is_forgotten(void)
 {
 	g_autoptr(bucket) store = history();
@@ -280,16 +318,10 @@ static void test_outcome_is_forgotten(void)
 		.kind = CK_CREATE, .flags = CK_EXCLUSIVE, .path = "once", .entry = file};
 
 	FAILS_WITH(EHOSTUNREACH, ck_txn_apply(sleeper->txn, &change, &error));
-	for (int i = 0; i < 300; i++) {
-		g_autoptr(ck_repo) other = host_new(store, NULL);
-
-		MUST(ck_writer_fold(other->writer, 0, &error));
-		if (!i)
-			MUST(ck_txn_apply(other->txn,
-					  &(struct ck_change){.kind = CK_UNLINK, .path = "once"},
-					  &error));
-		ck_clock_sleep(CK_MINUTE);
-	}
+	g_autoptr(ck_repo) other = host_new(store, NULL);
+	MUST(ck_txn_apply(other->txn, &(struct ck_change){.kind = CK_UNLINK, .path = "once"},
+			  &error));
+	crowd_out(store);
 
 	/* Asked directly, since the writer would keep an answer that nobody awaits to itself. */
 	g_autoptr(ck_repo) stale = trapped_host(&trap, (struct trap){.store = store});
@@ -302,6 +334,32 @@ static void test_outcome_is_forgotten(void)
 	MUST(save(sleeper, 3, &error));
 	FAILS_WITH(ENOENT, ck_txn_find(sleeper->txn, "once", &error));
 	assert_holds(store, "123");
+}
+
+/* Its commit won, unknown to it, and the packs that it added have been deleted since. */
+static void test_sleeper_keeps_deleted_packs(void)
+{
+	g_autoptr(bucket) store = history();
+	struct trap trap;
+	g_autoptr(ck_repo) sleeper =
+		trapped_host(&trap, (struct trap){CREATE, CK_LOG, 0, lose_reply, store});
+	struct ck_compact_options options = compact_at_once();
+
+	g_autoptr(ck_repo) other = host_new(store, NULL);
+	MUST(forget(other, "job/1", &error));
+	MUST(forget(other, "job/2", &error));
+	options.keep_unfinished = CK_DAY;
+	MUST(compact_with(other, options, &error));
+
+	MUST(ck_log_recheck(sleeper->data.log, &error));
+	FAILS_WITH(EHOSTUNREACH, save(sleeper, 3, &error));
+	MUST(ck_log_recheck(other->data.log, &error));
+	MUST(forget(other, "job/3", &error));
+	MUST(compact_with(other, options, &error));
+	crowd_out(store);
+
+	MUST(ck_writer_commit(sleeper->writer, &(struct ck_proposal){0}, &error));
+	assert_holds(store, "");
 }
 
 /* The second runs from start to end at each of the first one's changes to the store. */
@@ -437,14 +495,17 @@ int main(int argc, char **argv)
 	g_test_add_func("/mishaps/rolled-back/writer", test_rolled_back_under_a_writer);
 	g_test_add_func("/mishaps/rolled-back/idle-host", test_rolled_back_under_an_idle_host);
 	g_test_add_func("/mishaps/rolled-back/compactor", test_rolled_back_under_a_compactor);
+	g_test_add_func("/mishaps/rolled-back/fold", test_rolled_back_under_a_fold);
 	g_test_add_func("/mishaps/made-anew/in-use", test_made_anew);
 	g_test_add_func("/mishaps/made-anew/empty", test_made_anew_and_empty);
 	g_test_add_data_func("/mishaps/commit/damaged", NULL, test_spoiled_commit);
 	g_test_add_data_func("/mishaps/commit/missing", "", test_spoiled_commit);
 	g_test_add_data_func("/mishaps/base/damaged", NULL, test_spoiled_base);
 	g_test_add_data_func("/mishaps/base/missing", "", test_spoiled_base);
+	g_test_add_func("/mishaps/base/no-trim", test_no_trim_behind_a_spoiled_base);
 	g_test_add_func("/mishaps/sleeper/free-number", test_sleeper_finds_its_number_free);
 	g_test_add_func("/mishaps/sleeper/forgotten", test_outcome_is_forgotten);
+	g_test_add_func("/mishaps/sleeper/deleted-packs", test_sleeper_keeps_deleted_packs);
 	g_test_add_func("/mishaps/compact/twice-at-once", test_two_compactors);
 	g_test_add_func("/mishaps/compact/finished-plan", test_finished_plan);
 	g_test_add_func("/mishaps/compact/strays", test_strays_stay);
