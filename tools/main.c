@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#define CORES_PER_ARENA 4
+
 static void log_message(const char *domain, GLogLevelFlags level, const char *message, void *unused)
 {
 	print_warning("%s", message);
@@ -23,6 +25,8 @@ static void prepare_process(void)
 	/* Packs and read buffers come and go all the time: keep their pages instead of faulting. */
 	mallopt(M_MMAP_THRESHOLD, 32 * CK_MIB);
 	mallopt(M_TRIM_THRESHOLD, 64 * CK_MIB);
+	/* Each arena keeps its own such pages, and most of our threads only wait for the store. */
+	mallopt(M_ARENA_MAX, 1 + g_get_num_processors() / CORES_PER_ARENA);
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);

@@ -1,18 +1,16 @@
 #include "core/data/packer.h"
 
-#include "core/format/chunker.h"
+#include <sys/mman.h>
 
 #define SMALL_ROOM (64 * CK_KIB)
-/* Enough for any full pack with its trailer, so that its bytes are never moved. */
-#define FULL_ROOM (CK_PACK_TARGET + 2 * CK_CHUNK_MAX)
 
 struct ck_packer {
 	struct ck_identity identity;
 	struct ck_pack pack;
 	struct ck_cipher cipher;
 	GArray *chunks;
-	uint8_t *bytes;
-	size_t size, room;
+	GBytes *room;
+	size_t size;
 };
 
 ck_packer *ck_packer_new(const struct ck_identity *identity, enum ck_kind kind, uint64_t birth)
@@ -23,6 +21,7 @@ ck_packer *ck_packer_new(const struct ck_identity *identity, enum ck_kind kind, 
 		.identity = *identity,
 		.pack = {.id = ck_pack_id_new(identity, birth), .kind = kind},
 		.chunks = g_array_new(false, false, sizeof(struct ck_chunk)),
+		.room = g_bytes_new_take(g_malloc(SMALL_ROOM), SMALL_ROOM),
 	};
 	packer->cipher = ck_pack_cipher(identity, &packer->pack.id);
 	return packer;
@@ -33,19 +32,46 @@ void ck_packer_free(ck_packer *packer)
 	if (!packer)
 		return;
 	g_array_unref(packer->chunks);
-	g_free(packer->bytes);
+	g_bytes_unref(packer->room);
 	g_free(packer);
+}
+
+static void unmap(void *room)
+{
+	munmap(room, CK_PACK_MAX);
+}
+
+/* Apart from the heap, which such blocks would bloat, and aligned as direct I/O needs. */
+static GBytes *map_full_room(void)
+{
+	void *room = mmap(NULL, CK_PACK_MAX, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (room == MAP_FAILED)
+		g_error("out of memory");
+	madvise(room, CK_PACK_TARGET, MADV_HUGEPAGE);
+	return g_bytes_new_with_free_func(room, CK_PACK_MAX, unmap, room);
+}
+
+static uint8_t *start_of(GBytes *room)
+{
+	return (uint8_t *)g_bytes_get_data(room, NULL);
 }
 
 static uint8_t *extend(ck_packer *packer, size_t more)
 {
+	size_t used = packer->size;
+
 	packer->size += more;
-	if (packer->size > packer->room) {
-		packer->room =
-			packer->size <= SMALL_ROOM ? SMALL_ROOM : MAX(FULL_ROOM, packer->size);
-		packer->bytes = g_realloc(packer->bytes, packer->room);
+	g_assert(packer->size <= CK_PACK_MAX);
+	if (packer->size > g_bytes_get_size(packer->room)) {
+		GBytes *full = map_full_room();
+
+		memcpy(start_of(full), start_of(packer->room), used);
+		g_bytes_unref(packer->room);
+		packer->room = full;
 	}
-	return packer->bytes + packer->size - more;
+	return start_of(packer->room) + used;
 }
 
 void ck_packer_add(ck_packer *packer, struct ck_chunk *chunk, struct ck_span payload)
@@ -75,7 +101,8 @@ ck_parcel *ck_packer_finish(ck_packer *packer)
 	memcpy(extend(packer, size), g_bytes_get_data(trailer, NULL), size);
 	packer->pack.size = packer->size;
 	*parcel = (ck_parcel){packer->pack, packer->chunks,
-			      g_bytes_new_take(packer->bytes, packer->size)};
+			      g_bytes_new_from_bytes(packer->room, 0, packer->size)};
+	g_bytes_unref(packer->room);
 	g_free(packer);
 	return parcel;
 }

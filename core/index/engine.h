@@ -22,3 +22,5 @@ bool ck_kv_batch_next(const ck_kv_batch *batch, struct ck_wire *cursor, struct c
 
 struct ck_kv_engine *ck_kv_memory_new(void);
 struct ck_kv_engine *ck_kv_rocksdb_open(const char *directory, GError **error);
+/* Takes `behind`. */
+struct ck_kv_engine *ck_kv_buffer_new(struct ck_kv_engine *behind);

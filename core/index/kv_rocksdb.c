@@ -193,7 +193,7 @@ struct ck_kv_engine *ck_kv_rocksdb_open(const char *directory, GError **error)
 		open_copy(rocks, error);
 	}
 	if (rocks->db)
-		return &rocks->engine;
+		return ck_kv_buffer_new(&rocks->engine);
 	close_engine(&rocks->engine, false);
 	return NULL;
 }

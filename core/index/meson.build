@@ -1,6 +1,7 @@
 core_sources += files(
   'index.c',
   'kv.c',
+  'kv_buffer.c',
   'kv_memory.c',
   'kv_rocksdb.c',
   'resolver.c',

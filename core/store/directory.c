@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define DIRECT_MIN CK_MIB
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
@@ -126,14 +127,34 @@ static int open_folder(struct directory *self, int root, const struct stat *root
 	return fd;
 }
 
+/*
+ * A pack is synced at once and seldom read back, so the page cache would only cost a copy and push
+ * out what is of use. Whatever the file system does not take directly is written as usual.
+ */
+static bool write_bytes(int fd, GBytes *bytes)
+{
+	size_t size;
+	const char *data = g_bytes_get_data(bytes, &size);
+	size_t done = 0;
+
+	if (size >= DIRECT_MIN && (uintptr_t)data % CK_IO_ALIGNMENT == 0 &&
+	    fcntl(fd, F_SETFL, O_DIRECT) == 0) {
+		ssize_t count = pwrite(fd, data, size - size % CK_IO_ALIGNMENT, 0);
+
+		done = MAX(count, 0);
+		if ((count < 0 && errno != EINVAL && errno != EINTR) || fcntl(fd, F_SETFL, 0) < 0)
+			return false;
+	}
+	return ck_io_write(fd, data + done, size - done, (off_t)done);
+}
+
 static bool write_file(int folder, const char *name, const struct stat *root_status, GBytes *bytes)
 {
 	CK_AUTO_FD int fd =
 		openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
 	return fd >= 0 && share(fd, root_status, S_IRUSR | S_IWUSR, S_IRGRP | S_IWGRP) &&
-	       ck_io_write(fd, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), 0) &&
-	       fsync(fd) == 0 && close(g_steal_fd(&fd)) == 0;
+	       write_bytes(fd, bytes) && fsync(fd) == 0 && close(g_steal_fd(&fd)) == 0;
 }
 
 /* NFS has no RENAME_NOREPLACE, and a link whose reply it lost fails although it was made. */

@@ -8,6 +8,9 @@
 #define CK_MIB ((size_t)1 << 20)
 #define CK_GIB ((size_t)1 << 30)
 
+/* What O_DIRECT asks of a buffer's address, and of the offset and size of a transfer. */
+#define CK_IO_ALIGNMENT (4 * CK_KIB)
+
 /* As an offset: the descriptor's own position, for pipes. */
 #define CK_IO_STREAM ((off_t)-1)
 
