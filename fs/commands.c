@@ -70,7 +70,7 @@ static bool seal(struct ck_call *call, struct ck_answer *answer, GError **error)
 		return ck_fail(error, EPERM, "only the directory's owner may seal it");
 	return ck_edit(
 		call->view,
-		&(struct ck_edit_request){{CK_SEAL, .flags = CK_EXCLUSIVE}, .at = call->inode},
+		&(struct ck_edit_request){{CK_SEAL}, .at = call->inode},
 		error);
 }
 

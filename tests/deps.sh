@@ -31,6 +31,17 @@ _deps_apt_install() {
 		as_root "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
 }
 
+# deps_apt_unpack PACKAGE: prints a directory that holds the package's files, without installing it.
+deps_apt_unpack() {
+	deps_locked apt _deps_apt_unpack "$1" "$CKPTFS_DEPS/$1-deb" >&2 && echo "$CKPTFS_DEPS/$1-deb"
+}
+
+_deps_apt_unpack() (
+	[[ ! -d $2/usr ]] || return 0
+	mkdir -p "$2" && cd "$2" && as_root apt-get -qq update && apt-get -qq download "$1" &&
+		dpkg-deb -x ./*.deb .
+)
+
 # deps_conda NAME [MICROMAMBA-OPTION...] PACKAGE...: prints the prefix of a conda-forge environment.
 deps_conda() {
 	deps_locked "$1" _deps_conda_create "$CKPTFS_DEPS/$1" "${@:2}" >&2 && echo "$CKPTFS_DEPS/$1"

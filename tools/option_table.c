@@ -145,7 +145,7 @@ const struct option_spec option_table[] = {
 	{"order", SCOPE_SETTING, OPTION_CHOICE, AT(order), "fifo|lifo", .initial = "fifo",
 	 .help = "execute the oldest plan first, or the newest"},
 	{"tasks", SCOPE_SETTING, OPTION_COUNT, AT(tasks), "N", .most = 256,
-	 .help = "groups of packs rewritten at once (default: by groups and cores)"},
+	 .help = "pieces of 4 MiB rewritten at once (default: the cores plus 2)"},
 	{"max-memory", SCOPE_SETTING, OPTION_SIZE, AT(max_memory), "SIZE", .initial = "100MiB",
 	 .help = "memory for marking live chunks; the rest spills to the cache directory"},
 	{"service", SCOPE_FLAG, OPTION_SWITCH, AT(service),

@@ -4,6 +4,11 @@
 #define FINISHED_PLANS_KEPT 8
 #define PLANS_MAX 65536
 
+struct listed_pack {
+	struct ck_pack pack;
+	GList link;
+};
+
 struct ck_state *ck_state_new(void)
 {
 	struct ck_state *state = g_new0(struct ck_state, 1);
@@ -38,28 +43,13 @@ bool ck_state_pack_is_live(const struct ck_state *state, const struct ck_pack_id
 	return pack && !pack->retired_at;
 }
 
-static int compare_age(const void *left, const void *right)
-{
-	const struct ck_pack *a = left, *b = right;
-	uint64_t a_birth = ck_pack_id_birth(&a->id), b_birth = ck_pack_id_birth(&b->id);
-
-	if (a_birth != b_birth)
-		return a_birth < b_birth ? -1 : 1;
-	if (a->commit != b->commit)
-		return a->commit < b->commit ? -1 : 1;
-	return ck_pack_id_compare(&a->id, &b->id);
-}
-
 GArray *ck_state_list_packs(const struct ck_state *state)
 {
 	GArray *packs = g_array_sized_new(false, false, sizeof(struct ck_pack),
 					  g_hash_table_size(state->packs));
-	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, state->packs);
-	for (void *pack; g_hash_table_iter_next(&each, &pack, NULL);)
-		g_array_append_vals(packs, pack, 1);
-	g_array_sort(packs, compare_age);
+	for (const GList *each = state->pack_order.head; each; each = each->next)
+		g_array_append_vals(packs, each->data, 1);
 	return packs;
 }
 
@@ -127,9 +117,24 @@ static void note_writer(struct ck_state *state, uint64_t writer)
 	}
 }
 
+static void remove_pack(struct ck_state *state, const struct ck_pack_id *id)
+{
+	struct listed_pack *listed = g_hash_table_lookup(state->packs, id);
+
+	if (!listed)
+		return;
+	g_queue_unlink(&state->pack_order, &listed->link);
+	g_hash_table_remove(state->packs, id);
+}
+
 static void add_pack(struct ck_state *state, const struct ck_pack *pack)
 {
-	g_hash_table_add(state->packs, g_memdup2(pack, sizeof(*pack)));
+	struct listed_pack *listed = g_new(struct listed_pack, 1);
+
+	*listed = (struct listed_pack){*pack, {.data = listed}};
+	remove_pack(state, &pack->id);
+	g_hash_table_add(state->packs, listed);
+	g_queue_push_tail_link(&state->pack_order, &listed->link);
 }
 
 static void apply_packs(struct ck_state *state, const struct ck_commit *commit)
@@ -146,7 +151,7 @@ static void apply_packs(struct ck_state *state, const struct ck_commit *commit)
 
 		/* An inline pack has no object to delete: it goes when the log is trimmed. */
 		if (pack && pack->commit)
-			g_hash_table_remove(state->packs, pack);
+			remove_pack(state, &pack->id);
 		else if (pack && !pack->retired_at)
 			pack->retired_at = MAX(commit->time, 1);
 	}
@@ -154,7 +159,7 @@ static void apply_packs(struct ck_state *state, const struct ck_commit *commit)
 		const struct ck_pack_id *id = &g_array_index(commit->deleted, struct ck_pack_id, i);
 
 		if (!ck_state_pack_is_live(state, id))
-			g_hash_table_remove(state->packs, id);
+			remove_pack(state, id);
 	}
 }
 
@@ -240,7 +245,6 @@ void ck_state_apply(struct ck_state *state, const struct ck_commit *commit,
 
 GBytes *ck_state_encode(const struct ck_state *state)
 {
-	g_autoptr(GArray) packs = ck_state_list_packs(state);
 	g_autoptr(GPtrArray) holds = ck_state_list_holds(state);
 	GByteArray *out = g_byte_array_new();
 
@@ -248,9 +252,9 @@ GBytes *ck_state_encode(const struct ck_state *state)
 	ck_wire_put(out, &state->hash, sizeof(state->hash));
 	ck_wire_put(out, &state->root, sizeof(state->root));
 	ck_wire_put_number(out, state->time);
-	ck_wire_put_number(out, packs->len);
-	for (size_t i = 0; i < packs->len; i++)
-		ck_pack_encode(out, &g_array_index(packs, struct ck_pack, i));
+	ck_wire_put_number(out, state->pack_order.length);
+	for (const GList *each = state->pack_order.head; each; each = each->next)
+		ck_pack_encode(out, each->data);
 	ck_holds_encode(out, holds);
 	ck_wire_put_number(out, state->plans->len);
 	for (size_t i = 0; i < state->plans->len; i++)

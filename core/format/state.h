@@ -15,6 +15,7 @@ struct ck_state {
 	struct ck_id root;
 	int64_t time;
 	GHashTable *packs; /* by id: struct ck_pack, live or retired */
+	GQueue pack_order; /* the same, as the log added them */
 	GHashTable *holds; /* by id */
 	GPtrArray *plans;
 	uint64_t barrier;
@@ -37,7 +38,7 @@ void ck_state_apply(struct ck_state *state, const struct ck_commit *commit,
 
 const struct ck_pack *ck_state_pack(const struct ck_state *state, const struct ck_pack_id *id);
 bool ck_state_pack_is_live(const struct ck_state *state, const struct ck_pack_id *id);
-/* A copy of every struct ck_pack, oldest first. */
+/* A copy of every struct ck_pack, in the log's order. */
 GArray *ck_state_list_packs(const struct ck_state *state);
 struct ck_hold *ck_state_hold(const struct ck_state *state, uint64_t id);
 /* The state keeps owning them. */

@@ -7,6 +7,9 @@ struct similar {
 	uint64_t home; /* tells which of two is the newer, whatever order their packs come in */
 };
 
+/* The greatest home that any similarity key has had. */
+static const struct ck_span newest_key = {(const uint8_t[]){CK_KV_SIMILAR}, 1};
+
 GArray *ck_table_copies(ck_kv *kv, const struct ck_id *id)
 {
 	g_autoptr(GBytes) row = ck_kv_get(kv, CK_KV_KEY(CK_KV_CHUNK, id));
@@ -85,15 +88,34 @@ bool ck_table_similar(ck_kv *kv, enum ck_side side, uint32_t key, struct ck_id *
 	return found;
 }
 
-static void add_keys(ck_kv *kv, ck_kv_batch *batch, const struct ck_chunk *chunk)
+/* Packs mostly come in order, and a chunk that is newer than all needs no comparison. */
+static void add_keys(ck_kv *kv, ck_kv_batch *batch, const struct ck_chunk *chunk, uint64_t newest)
 {
 	struct similar ours = {chunk->id, chunk->place.home}, theirs;
 
 	for (enum ck_side i = 0; i < CK_SIDES; i++)
 		if (chunk->similar[i] &&
-		    (!get_similar(kv, i, chunk->similar[i], &theirs) || theirs.home <= ours.home))
+		    (ours.home >= newest || !get_similar(kv, i, chunk->similar[i], &theirs) ||
+		     theirs.home <= ours.home))
 			ck_kv_batch_put(batch, SIMILAR_KEY(i, chunk->similar[i]),
 					(struct ck_span){(const uint8_t *)&ours, sizeof(ours)});
+}
+
+static void add_all_keys(ck_kv *kv, ck_kv_batch *batch, const GArray *chunks)
+{
+	g_autoptr(GBytes) row = ck_kv_get(kv, newest_key);
+	uint64_t before = 0;
+
+	ck_wire_get(&(struct ck_wire){.rest = ck_span_of(row)}, &before, sizeof(before));
+	uint64_t newest = before;
+	for (size_t i = 0; i < chunks->len; i++) {
+		const struct ck_chunk *chunk = &g_array_index(chunks, struct ck_chunk, i);
+
+		add_keys(kv, batch, chunk, before);
+		newest = MAX(newest, chunk->place.home);
+	}
+	ck_kv_batch_put(batch, newest_key,
+			(struct ck_span){(const uint8_t *)&newest, sizeof(newest)});
 }
 
 static void remove_keys(ck_kv *kv, ck_kv_batch *batch, const struct ck_chunk *chunk)
@@ -118,8 +140,8 @@ void ck_table_add_pack(ck_kv *kv, const struct ck_pack *pack, const GArray *chun
 
 		links[i] = (GSList){chunk, g_hash_table_lookup(by_id, &chunk->id)};
 		g_hash_table_insert(by_id, &chunk->id, &links[i]);
-		add_keys(kv, batch, chunk);
 	}
+	add_all_keys(kv, batch, chunks);
 	for (size_t i = 0; i < chunks->len; i++) {
 		const struct ck_id *id = &g_array_index(chunks, struct ck_chunk, i).id;
 

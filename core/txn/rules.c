@@ -419,7 +419,7 @@ static bool seal(const struct step *step, GError **error)
 	if (ck_seal_is_partial(site))
 		return fail_partial(site, error);
 
-	if (has(step, CK_EXCLUSIVE) && site->parent && site->entry->directory.totals.checkpoints)
+	if (site->parent && site->entry->directory.totals.checkpoints)
 		return ck_fail(
 			error, EINVAL,
 			"%s holds checkpoints, whose history a seal would end; name a directory "

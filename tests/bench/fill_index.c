@@ -3,6 +3,7 @@
 #include "core/data/outbox.h"
 #include "core/format/checksum.h"
 #include "core/ops/repo.h"
+#include "core/util/clock.h"
 #include "core/util/random.h"
 
 #include <stdio.h>
@@ -11,11 +12,11 @@
 
 static bool add_pack(ck_repo *repo, ck_outbox *outbox, size_t chunks, GError **error)
 {
-	uint64_t home = ck_random_u64();
+	uint64_t home = ck_clock_wall(), first = ck_random_u64();
 	uint32_t cut = 0;
 
 	for (size_t i = 0; i < chunks; i++) {
-		uint64_t plain = home + i;
+		uint64_t plain = first + i;
 		uint64_t checksum = ck_checksum(&plain, sizeof(plain));
 		struct ck_outgoing item = {
 			.chunk.id =

@@ -40,8 +40,9 @@ def test_text(repo, mount):
 def test_promtool_accepts_the_metrics(repo, mount):
     metrics = repo.run("status", "--prometheus", mount.path).stdout
     assert f'ckptfs_failed_writes{{mount="{repo.home}/a \\"quoted\\" name"}} 0\n' in metrics
-    prefix = deps("deps_conda", "prometheus", "prometheus")
-    run(f"{prefix}/bin/promtool", "check", "metrics", input=metrics)
+    # Unpacked, since installing the package would start a server.
+    prefix = deps("deps_apt_unpack", "prometheus")
+    run(f"{prefix}/usr/bin/promtool", "check", "metrics", input=metrics)
 
 
 def test_a_directory_outside_any_mount_is_refused(repo, tmp_path):

@@ -43,7 +43,8 @@ static const struct script scripts[] = {
 	 "rename a b; sealed b; create f; seal f -> ENOTDIR; seal x -> ENOENT"},
 	{"seal-by-rename", "mkdir a.tmp; create a.tmp/f; rename-seal a.tmp a; sealed a; find a/f"},
 	{"seal-absorbs",
-	 "mkdir j; mkdir j/a; seal j/a; pin j/a; seal j; unsealed j/a; forget j -> EPERM"},
+	 "mkdir t; mkdir t/a; seal t/a; pin t/a; seal t -> EINVAL; rename-seal t j; unsealed j/a; "
+	 "forget j -> EPERM"},
 	{"failed-write", "mkdir a; mkdir a/d; create a/d/f; fail a/d/f; seal a -> EIO; "
 			 "rename-seal a b -> EIO; write a/d/f; fail a/d/f; unlink a/d/f; seal a"},
 	{"partial", CHECKPOINT "unlink a/f; partial a; trash 1; chmod a/g; create a/h -> EROFS; "

@@ -23,7 +23,7 @@ static bool run(struct cli *cli, GError **error)
 		return seal_in_mount(cli, mounted, error);
 
 	g_autoptr(ck_entry) entry = cli_find(cli, cli->args[0], &path, error);
-	struct ck_change change = {CK_SEAL, CK_EXCLUSIVE, .path = path};
+	struct ck_change change = {CK_SEAL, .path = path};
 	if (!entry || !ck_txn_apply(cli->repo->txn, &change, error))
 		return false;
 	cli_announce(cli, "sealed", path);

@@ -92,12 +92,12 @@ unsigned ck_seal_rules_match(const GPtrArray *rules, uint32_t mode, const char *
 	if (S_ISDIR(mode))
 		return has_suffix(rules, from) && !has_suffix(rules, to) ? CK_THEN_SEAL : 0;
 	for (size_t i = 0; S_ISREG(mode) && i < rules->len; i++) {
-		const char *marker = after(rules->pdata[i], MARKER);
-
-		if (marker && fnmatch(marker, to, 0) == 0)
-			flags |= CK_THEN_SEAL_PARENT;
 		if (g_str_equal(rules->pdata[i], FLINK) && is_flink_commit(from, to))
 			flags |= CK_THEN_SEAL_PARENT | CK_BY_FLINK;
+
+		const char *marker = after(rules->pdata[i], MARKER);
+		if (marker && fnmatch(marker, to, 0) == 0)
+			flags |= CK_THEN_SEAL_PARENT;
 	}
 	return flags;
 }
