@@ -16,6 +16,8 @@
 /* From this size on, the write pipeline spreads one file over every core. */
 #define LARGE_FILE (4 * CK_MIB)
 #define LARGE_FILES_AT_ONCE 2
+/* Without this, NFS answers from its cache, and a file that another host changed is skipped. */
+#define AS_IT_IS_NOW AT_STATX_FORCE_SYNC
 
 struct identity {
 	uint64_t device, inode;
@@ -79,7 +81,6 @@ static void link_free(void *link)
 	g_free(link);
 }
 
-/* These may give a different file the inode number and times that another one had. */
 static enum ck_evidence evidence_on(int fd)
 {
 	struct statfs filesystem;
@@ -87,6 +88,11 @@ static enum ck_evidence evidence_on(int fd)
 	if (fstatfs(fd, &filesystem) != 0)
 		return CK_EVIDENCE_NONE;
 	switch (filesystem.f_type) {
+	/* A write through a mapping need not move any time. */
+	case TMPFS_MAGIC:
+	case RAMFS_MAGIC:
+	case HUGETLBFS_MAGIC:
+	/* A different file may get the inode number and times that another one had. */
 	case FUSE_SUPER_MAGIC:
 	case SQUASHFS_MAGIC:
 	case EROFS_SUPER_MAGIC_V1:
@@ -284,7 +290,8 @@ static bool add_name(struct walk *walk, struct visit *visit, const char *name, G
 
 	if (ck_excludes_match(walk->excludes, visit->relative, name, false))
 		return true;
-	if (statx(visit->assembly->fd, name, AT_SYMLINK_NOFOLLOW, CK_STATX, &status) != 0)
+	if (statx(visit->assembly->fd, name, AT_SYMLINK_NOFOLLOW | AS_IT_IS_NOW, CK_STATX,
+		  &status) != 0)
 		return ck_fail_errno(error,
 				     errno == ENOENT ? "%s/%s: it vanished during the save"
 						     : "%s/%s: cannot examine it",
@@ -394,7 +401,7 @@ ck_entry *ck_save_one_file(struct ck_saving *saving, const char *path, const cha
 	g_autoptr(ck_entry) entry = ck_entry_new(name, S_IFREG);
 	struct ck_source source = {.entry = entry};
 
-	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, CK_STATX, &source.status) != 0) {
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AS_IT_IS_NOW, CK_STATX, &source.status) != 0) {
 		ck_set_errno_error(error, "cannot read %s", path);
 		return NULL;
 	}

@@ -20,7 +20,7 @@ struct ck_saving {
 
 /* What proves that a file still holds what it held when it was last read. */
 enum ck_evidence {
-	CK_EVIDENCE_NONE, /* its filesystem makes up inode numbers or change times */
+	CK_EVIDENCE_NONE, /* its filesystem's inode numbers or times cannot be trusted */
 	CK_EVIDENCE_CTIME,
 	CK_EVIDENCE_BIRTH, /* it is written once; links to it come and go, and move its ctime */
 };

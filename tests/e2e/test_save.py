@@ -6,6 +6,8 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -49,12 +51,16 @@ def test_save_mount_compact_and_restore_on_every_store(any_repo, tmp_path):
     for number in (1, 2):
         (source / "state").write_bytes(noise(6 * MIB, number))
         any_repo.run("save", source, f"job/chk-{number}")
-    any_repo.run("forget", "job/chk-1")
-    any_repo.run("compact", "--keep-deleted=0", "--grace=0")
+    with any_repo.mount() as mount:
+        (source / "state").write_bytes(noise(6 * MIB, 3))
+        run("cp", "-a", source, mount.path / "job/chk-3.tmp")
+        (mount.path / "job/chk-3.tmp").rename(mount.path / "job/chk-3")
+    any_repo.run("forget", "job/chk-1", "job/chk-2")
+    assert any_repo.stats("compact", "--keep-deleted=0", "--grace=0")["deletes"] > 0
     any_repo.run("verify", "--read-data")
     assert_same_tree(source, restored(any_repo.other_host(), "job/@latest"))
     with any_repo.other_host().mount() as mount:
-        assert_same_tree(source, mount.path / "job/chk-2")
+        assert_same_tree(source, mount.path / "job/chk-3")
 
 
 def test_one_file_even_through_a_symlink(repo, source, tmp_path):
@@ -253,6 +259,30 @@ def test_a_file_that_is_written_through_a_mapping_is_never_trusted(repo, source)
         memory[0:3] = b"two"  # the page is dirty already, so no time moves
         repo.run("save", source, "2")
     assert restored(repo, "2/a").read_bytes()[:3] == b"two"
+
+
+def test_a_mapped_write_in_memory_is_noticed(repo):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        source = make_tree(Path(directory), {"a": b"one"})
+        settle()
+        repo.run("save", source, "1")
+        with (source / "a").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+            assert memory[0:3] == b"one"  # maps the page writable, so the store moves no time
+            memory[0:3] = b"two"
+        repo.run("save", source, "2")
+    assert repo.run("cat", "2/a").stdout == "two"
+
+
+def test_times_far_from_today_are_kept(repo):
+    seconds = {"early": -(10**9), "late": 3 * 10**11}
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:  # ext4 ends in 2446
+        source = make_tree(Path(directory, "source"), dict.fromkeys(seconds, b""))
+        for name, time in seconds.items():
+            os.utime(source / name, (time, time))
+        repo.run("save", source, "x")
+        repo.run("restore", "x", Path(directory, "copy"))
+        assert {p.name: p.stat().st_mtime for p in Path(directory, "copy").iterdir()} == seconds
+    assert len(repo.json("ls", "x")) == 2
 
 
 def test_new_metadata_reuses_the_chunks(repo, source):
