@@ -24,6 +24,7 @@ struct extraction {
 	struct folder *folder;	 /* that the walk is in */
 	GHashTable *first_names; /* by link id: struct first_name */
 	GHashTable *kept_inodes; /* existing files with several names that stand for an entry */
+	uint64_t checkpoints;	 /* that the walk has entered */
 	atomic_uint descriptors;
 };
 
@@ -33,6 +34,7 @@ struct folder {
 	struct folder *parent; /* only while the walk is in it */
 	ck_entry *entry;       /* NULL leaves it as it is */
 	char *path;	       /* from the top */
+	uint64_t checkpoint;   /* the number of the one that it is in, or 0 */
 	int fd;
 	atomic_uint holds;
 };
@@ -48,6 +50,7 @@ struct file {
 
 struct first_name {
 	uint64_t link_id;
+	uint64_t checkpoint; /* link ids repeat from one checkpoint to the next */
 	struct ck_content content;
 	uint32_t mode;
 	char path[];
@@ -65,12 +68,16 @@ static bool fail_at(const struct folder *folder, const char *name, GError **erro
 static void push_folder(struct extraction *extraction, ck_entry *entry, const char *path, int fd)
 {
 	struct folder *folder = g_new(struct folder, 1);
+	uint64_t checkpoint = extraction->folder ? extraction->folder->checkpoint : 0;
 
+	if (entry && ck_entry_is_checkpoint(entry))
+		checkpoint = ++extraction->checkpoints;
 	*folder = (struct folder){
 		.extraction = extraction,
 		.parent = extraction->folder,
 		.entry = entry ? ck_entry_ref(entry) : NULL,
 		.path = g_strdup(path),
+		.checkpoint = checkpoint,
 		.fd = fd,
 		.holds = 1,
 	};
@@ -324,7 +331,8 @@ static void note_first_name(struct extraction *extraction, const ck_entry *entry
 	size_t size = strlen(path) + 1;
 	struct first_name *first = g_malloc(sizeof(*first) + size);
 
-	*first = (struct first_name){entry->link_id, entry->content, entry->mode};
+	*first = (struct first_name){entry->link_id, extraction->folder->checkpoint, entry->content,
+				     entry->mode};
 	memcpy(first->path, path, size);
 	g_hash_table_add(extraction->first_names, first);
 }
@@ -336,7 +344,8 @@ static bool link_to_first_name(struct extraction *extraction, const ck_entry *en
 		g_hash_table_lookup(extraction->first_names, &entry->link_id);
 	int directory = extraction->folder->fd;
 
-	if (!first || first->mode != entry->mode || first->content.size != entry->content.size ||
+	if (!first || first->checkpoint != extraction->folder->checkpoint ||
+	    first->mode != entry->mode || first->content.size != entry->content.size ||
 	    !ck_id_equal(&first->content.id, &entry->content.id)) {
 		note_first_name(extraction, entry);
 		return false;

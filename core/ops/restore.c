@@ -249,26 +249,39 @@ static bool restore_into_empty(const struct restoring *restoring, int parent, co
 	       apply_to_top(restoring, fd, false, error) && sync_if_asked(restoring, fd, error);
 }
 
+/* Whether `inner` is `outer` or lies beneath it. False if either is absent. */
+static bool is_within(const char *inner, const char *outer)
+{
+	g_autofree char *real_inner = realpath(inner, NULL);
+	g_autofree char *real_outer = realpath(outer, NULL);
+	if (!real_inner || !real_outer)
+		return false;
+
+	g_autofree char *below = g_build_filename(real_inner, "/", NULL);
+	g_autofree char *above = g_build_filename(real_outer, "/", NULL);
+	return g_str_has_prefix(below, above);
+}
+
 static bool check_spares(const char *destination, const char *own, GError **error)
 {
-	g_autofree char *real = own ? realpath(own, NULL) : NULL;
-	if (!real)
-		return true;
-
-	g_autofree char *above = g_build_filename(destination, "/", NULL);
-	g_autofree char *below = g_build_filename(real, "/", NULL);
-	return !g_str_has_prefix(below, above) ||
+	return !is_within(own, destination) ||
 	       ck_fail(error, EINVAL,
 		       "%s holds the repository or its cache, %s, which would be removed",
-		       destination, real);
+		       destination, own);
 }
 
 static bool check_spares_own(const struct restoring *restoring, const char *path, GError **error)
 {
+	const char *repository = ck_store_directory(restoring->repo->data.store);
+	g_autofree char *parent = g_path_get_dirname(path);
+
 	for (const char *const *at = restoring->options->cache_directories; at && *at; at++)
 		if (!check_spares(path, *at, error))
 			return false;
-	return check_spares(path, ck_store_directory(restoring->repo->data.store), error);
+	if (repository && is_within(parent, repository))
+		return ck_fail(error, EINVAL, "%s is inside the repository; choose another place",
+			       path);
+	return !repository || check_spares(path, repository, error);
 }
 
 static bool update(const struct restoring *restoring, int parent, const char *name, GError **error)

@@ -98,6 +98,25 @@ def test_never_removes_the_repository_or_the_cache(repo, source, option):
     assert_same_tree(source, restored(repo, "x"))
 
 
+@pytest.mark.parametrize("option", ["--update", "--overwrite"])
+def test_never_replaces_a_part_of_the_repository(repo, source, out, option):
+    (out / "link").symlink_to(repo.url)
+    for name, part in [("x", "log"), ("x", "packs"), ("x/d/a", "config")]:
+        assert "inside the repository" in refusal(repo, "restore", option, name, out / "link" / part)
+    assert_same_tree(source, restored(repo.other_host(), "x"))
+
+
+def test_checkpoints_restored_together_share_no_file(repo, tmp_path):
+    source = make_tree(tmp_path / "source", {"a": b"same"})
+    os.link(source / "a", source / "b")
+    repo.run("save", source, "job/1")
+    os.utime(source / "a", (1000, 1000))
+    repo.run("save", source, "job/2")
+    copy = restored(repo, "job")
+    assert_same_tree(source, copy / "2")
+    assert [(copy / name).stat().st_nlink for name in ("1/a", "2/a")] == [2, 2]
+
+
 @pytest.mark.sanitize
 def test_damage_leaves_nothing_behind(repo, source, out):
     flip_bytes(max(packs_of(repo), key=os.path.getsize), [MIB])
