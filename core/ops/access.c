@@ -148,8 +148,7 @@ static ck_keys *open_online(ck_repo *repo, const struct ck_secret *secret, ck_pa
 		ck_keys *keys = pass->config ? unlock(repo, secret, pass, &failure) : NULL;
 		if (keys)
 			return keys;
-		/* Bytes can be damaged on the way. A wrong password takes a while to try, each
-		 * time. */
+		/* Bytes can be damaged on the way, but each try of a password is slow. */
 		if (pass->config &&
 		    attempt < (ck_error_is(failure, EKEYREJECTED) ? 2 : CK_READ_ATTEMPTS))
 			continue;
@@ -187,16 +186,24 @@ static void keep_file(const char *directory, const char *name, GBytes *bytes)
 static ck_keys *open_offline(ck_repo *repo, const struct ck_secret *secret, char **directories,
 			     GError **error)
 {
+	g_autoptr(GError) failure = NULL;
+
+	/* Each directory has a copy, and any may be damaged. */
 	for (; *directories; directories++) {
 		g_auto(ck_pass) pass = {read_file(*directories, CK_CONFIG),
 					read_file(*directories, "key")};
+		ck_keys *keys =
+			pass.config ? unlock(repo, secret, &pass, failure ? NULL : &failure) : NULL;
 
-		if (pass.config)
-			return unlock(repo, secret, &pass, error);
+		if (keys)
+			return keys;
 	}
-	g_set_error(error, CK_ERROR, ENOENT,
-		    "the cache knows nothing of %s; use it once while online",
-		    ck_store_location(repo->data.store));
+	if (failure)
+		g_propagate_error(error, g_steal_pointer(&failure));
+	else
+		g_set_error(error, CK_ERROR, ENOENT,
+			    "the cache knows nothing of %s; use it once while online",
+			    ck_store_location(repo->data.store));
 	return NULL;
 }
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from proxy import Proxy
-from support import TIMEOUT, assert_same_tree, wait_until
+from support import TIMEOUT, assert_same_tree, run, wait_until
 from trees import MIB, flip_bytes, make_tree, need_root, noise, refusal, restored
 
 DATA = 24 * MIB
@@ -161,6 +161,22 @@ def test_offline(repo, disks, source, tmp_path):
     assert "remote/f" in result.stderr
     assert not (tmp_path / "copy").exists()
     assert repo.run("save", "--offline", source, "new", check=False).returncode != 0
+
+
+def test_offline_passes_over_a_damaged_copy_of_the_config(repo, disks, source):
+    [config] = disks[0].glob("*/state/config")
+    config.write_bytes(b"")
+    assert fetched(repo, "job/x", source, "--offline") == 0
+
+
+def test_offline_after_the_mount_was_killed(repo, tmp_path):
+    source = make_tree(tmp_path / "source", {"a": noise(6 * MIB), "d/b": b"b"})
+    with repo.mount() as mount:
+        run("cp", "-a", source, mount.path / "x.tmp")
+        (mount.path / "x.tmp").rename(mount.path / "x")
+        wait_until(lambda: local_bytes(repo, "x") > 6 * MIB, "the cache")
+        mount.kill()
+    assert fetched(repo, "x", source, "--offline") == 0
 
 
 def test_an_unreachable_store_names_the_option(s3_repo, tmp_path):
