@@ -2,6 +2,7 @@
 #include "core/ops/saving.h"
 
 #include "core/data/stream.h"
+#include "core/store/text.h"
 #include "core/util/clock.h"
 #include "core/util/scope.h"
 
@@ -66,7 +67,7 @@ static void restore_sigpipe(void *unused)
 static bool read_command(struct ck_saving *saving, ck_entry *entry, GError **error)
 {
 	const char *const *command = saving->options->command;
-	g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), "CKPTFS_PASSWORD");
+	g_auto(GStrv) environment = ck_text_child_environment();
 	g_autoptr(GError) failure = NULL;
 	CK_AUTO_FD int output = -1;
 	GPid child;

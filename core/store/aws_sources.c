@@ -59,10 +59,14 @@ bool ck_aws_keys_from_xml(GBytes *bytes, const char *action, ck_aws_keys *keys, 
 bool ck_aws_keys_from_process(const char *command, ck_aws_keys *keys, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
+	g_auto(GStrv) environment = ck_text_child_environment();
+	g_auto(GStrv) words = NULL;
 	g_autofree char *output = NULL;
 	int status;
 
-	if (!g_spawn_command_line_sync(command, &output, NULL, &status, &failure) ||
+	if (!g_shell_parse_argv(command, NULL, &words, &failure) ||
+	    !g_spawn_sync(NULL, words, environment, G_SPAWN_SEARCH_PATH, NULL, NULL, &output, NULL,
+			  &status, &failure) ||
 	    !g_spawn_check_wait_status(status, &failure))
 		return ck_fail(error, EACCES, "credential_process: %s",
 			       failure->domain == G_SHELL_ERROR ? "its quotes do not match"

@@ -21,6 +21,11 @@ char *ck_text_variable(const char *name)
 	return ck_text_trim(g_getenv(name));
 }
 
+char **ck_text_child_environment(void)
+{
+	return g_environ_unsetenv(g_get_environ(), "CKPTFS_PASSWORD");
+}
+
 char *ck_text_read(const char *path, GError **error)
 {
 	CK_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -10,6 +10,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 char *ck_text_trim(const char *text);
 /* An environment variable, trimmed. */
 char *ck_text_variable(const char *name);
+/* The variables for a program that we start: ours, without the password. */
+char **ck_text_child_environment(void);
 /* A text file of at most 1 MiB, trimmed, and without a byte order mark. */
 char *ck_text_read(const char *path, GError **error);
 /* The start of what a server said, made fit for a one-line message. */

@@ -109,6 +109,15 @@ def test_credential_process(host, service):
     host.init()
 
 
+def test_credential_process_does_not_get_the_password(host, service):
+    output = write(host, "output", json.dumps({"Version": 1} | service.issue()))
+    write(host, "config", f"[default]\ncredential_process = sh -c 'env >~/seen; cat {output}'\n")
+    host.run("init", "--encrypt", env={"CKPTFS_PASSWORD": "correct horse"})
+    seen = (host.home / "seen").read_text()
+    assert "AWS_ENDPOINT_URL" in seen
+    assert "correct horse" not in seen
+
+
 def test_assumed_role(host, keys, minio):
     write(host, "credentials", f"[base]\n{keys}")
     write(host, "config", f"[default]\nrole_arn = {ROLE}\nsource_profile = default\n")
