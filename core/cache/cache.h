@@ -14,8 +14,7 @@ typedef struct ck_cache ck_cache;
 struct ck_cache_options {
 	const char *const *directories; /* NULL-terminated; none gives a cache that always misses */
 	uint64_t size; /* of each directory; 0 is the size last given, or 100 GiB */
-	/* For when the store is no way out: wait a minute for a slow disk, and keep trying a bad
-	 * one. */
+	/* With no store to turn to: wait a minute for a slow disk, and keep trying a bad one. */
 	bool patient;
 };
 

@@ -1,5 +1,4 @@
-/* The rarer work on a cache directory, done on its disk's threads so that it cannot hang a caller.
- */
+/* The rarer work on a cache directory, done on its disk's threads so that no caller hangs. */
 #pragma once
 #include "core/cache/disk.h"
 #include "core/cache/quota.h"

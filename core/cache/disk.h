@@ -11,8 +11,7 @@
 
 typedef struct ck_disk ck_disk;
 
-/* Starts preparing the directory. A patient disk is waited for much longer, and errors do not rest
- * it. */
+/* Starts preparing the directory. A patient disk gets far longer, and no rest after errors. */
 ck_disk *ck_disk_new(const char *directory, const char *repository, bool patient);
 /* Waits for every task. False if some hang: what they use, the disk included, must not be freed. */
 bool ck_disk_settle(ck_disk *disk);

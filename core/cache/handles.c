@@ -199,8 +199,7 @@ static bool mark(void *task, GError **error)
 void ck_handle_note_use(struct ck_handle *handle, uint64_t bytes)
 {
 	struct entry *entry = (struct entry *)handle;
-	/* A single pass also hits now and then, on chunks that repeat. It does not hit this much.
-	 */
+	/* A single pass also hits, on chunks that repeat, but not this much. */
 	uint64_t total = atomic_fetch_add(&entry->bytes_read, bytes) + bytes;
 	bool reused = bytes && total >= entry->size_on_disk / 2;
 	bool news = reused && !atomic_exchange(&entry->reused, true);

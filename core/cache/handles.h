@@ -1,5 +1,4 @@
-/* The homes of one disk that are open for reading: a bounded number, each for a while. Thread-safe.
- */
+/* One disk's homes that are open for reading: a bounded number, each for a while. Thread-safe. */
 #pragma once
 #include "core/cache/disk.h"
 

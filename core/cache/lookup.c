@@ -101,8 +101,7 @@ static bool map_extents(void *task, GError **error)
 		g_array_append_val(extents, extent);
 		total += extent.end - extent.start;
 	}
-	/* A filesystem that cannot find holes calls them data, and so claims more than it stores.
-	 */
+	/* A filesystem that cannot find holes calls them data, and claims more than it stores. */
 	if (fstat(handle->fd, &status) != 0 || total > ck_size_on_disk(&status))
 		g_array_set_size(extents, 0);
 	if (!atomic_compare_exchange_strong(&handle->extents, &(GArray *){NULL}, extents))

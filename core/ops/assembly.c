@@ -1,6 +1,5 @@
 #include "core/ops/assembly.h"
 
-#include "core/ops/warm.h"
 #include "core/tree/build.h"
 #include "core/util/scope.h"
 

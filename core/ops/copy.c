@@ -6,7 +6,6 @@
 #include "core/ops/history.h"
 #include "core/ops/restore.h"
 #include "core/ops/stat_cache.h"
-#include "core/ops/warm.h"
 #include "core/util/clock.h"
 
 struct copying {

@@ -6,12 +6,10 @@ enum ck_difference {
 	CK_ADDED,
 	CK_REMOVED,
 	CK_MODIFIED,	  /* the content, or a symlink's target */
-	CK_METADATA_ONLY, /* mode, owner, extended attributes, or the time of anything but a
-			     directory */
+	CK_METADATA_ONLY, /* mode, owner, extended attributes, or a non-directory's time */
 };
 
-/* `entry` is the newer one, unless it was removed. A change of type is a removal and an addition.
- */
+/* `entry` is the newer one, unless removed. A change of type is a removal and an addition. */
 typedef bool ck_diff_fn(enum ck_difference difference, const char *path, const ck_entry *entry,
 			void *context, GError **error);
 

@@ -121,10 +121,8 @@ static enum ck_walk visit_trash(const char *path, ck_entry *entry, void *context
 {
 	struct survey *survey = context;
 	const char *was = entry->target ?: "";
-	size_t length = strlen(survey->beneath);
 
-	if (!length ||
-	    (g_str_has_prefix(was, survey->beneath) && (!was[length] || was[length] == '/')))
+	if (g_str_equal(was, survey->beneath) || ck_path_is_beneath(was, survey->beneath))
 		note(survey->checkpoints, was, entry);
 	return CK_WALK_SKIP;
 }
@@ -222,4 +220,19 @@ char *ck_history_latest(ck_repo *repo, const char *directory, bool sealed_only, 
 	else
 		return ck_path_join(directory, sealed->name);
 	return NULL;
+}
+
+ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *checkpoint,
+			  char **shared_path)
+{
+	if (!checkpoint->directory.seal.by_flink)
+		return NULL;
+
+	g_autofree char *job = ck_path_parent(path);
+	g_autofree char *found = ck_path_join(job, "shared");
+	g_autoptr(ck_entry) shared = ck_txn_find(repo->txn, found, NULL);
+	if (!shared || !S_ISDIR(shared->mode) || !shared->directory.children)
+		return NULL;
+	*shared_path = g_steal_pointer(&found);
+	return g_steal_pointer(&shared);
 }

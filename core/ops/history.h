@@ -24,3 +24,7 @@ GPtrArray *ck_history_trash(ck_repo *repo, const char *path, GError **error);
  * have a temporary name.
  */
 char *ck_history_latest(ck_repo *repo, const char *directory, bool sealed_only, GError **error);
+
+/* The directory `shared` beside a checkpoint, if Flink keeps files of it there; else NULL. */
+ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *checkpoint,
+			  char **shared_path);

@@ -96,8 +96,7 @@ bool ck_local_read_xattrs(struct ck_local file, GBytes **xattrs, GError **error)
 {
 	g_clear_pointer(xattrs, g_bytes_unref);
 
-	/* Asking for the size first spares the kernel a large buffer for the usual, empty answer.
-	 */
+	/* Asking for the size first spares a large buffer for the usual, empty answer. */
 	ssize_t size = list_xattrs(file, NULL, 0);
 	if (size == 0 || (size < 0 && errno == ENOTSUP))
 		return true;

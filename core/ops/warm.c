@@ -2,31 +2,10 @@
 
 #include "core/data/extents.h"
 #include "core/data/flow.h"
+#include "core/ops/history.h"
 
 #define SAMPLES 2048
 #define STRIDE_MAX (CK_HOME_SIZE / 4)
-
-char *ck_path_parent(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return g_strndup(path, slash ? slash - path : 0);
-}
-
-ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *checkpoint,
-			  char **shared_path)
-{
-	if (!checkpoint->directory.seal.by_flink)
-		return NULL;
-
-	g_autofree char *job = ck_path_parent(path);
-	g_autofree char *found = ck_path_join(job, "shared");
-	g_autoptr(ck_entry) shared = ck_txn_find(repo->txn, found, NULL);
-	if (!shared || !S_ISDIR(shared->mode) || !shared->directory.children)
-		return NULL;
-	*shared_path = g_steal_pointer(&found);
-	return g_steal_pointer(&shared);
-}
 
 /* Visits a file, or all beneath a directory and all that it shares. */
 static bool visit_all(ck_repo *repo, const char *path, ck_entry *entry,

@@ -19,9 +19,3 @@ bool ck_warm(ck_repo *repo, const char *path, ck_entry *entry, struct ck_progres
  */
 bool ck_warm_measure(ck_repo *repo, const char *path, ck_entry *entry, uint64_t *total,
 		     uint64_t *local, GError **error);
-
-/* The directory `shared` beside a checkpoint, if Flink keeps files of it there; else NULL. */
-ck_entry *ck_flink_shared(ck_repo *repo, const char *path, const ck_entry *checkpoint,
-			  char **shared_path);
-/* "a/b" gives "a", and "a" gives "". */
-char *ck_path_parent(const char *path);

@@ -39,7 +39,7 @@ void ck_page_add(ck_page *page, const char *name, uint64_t size, int64_t modifie
 
 char *ck_temporary_name(const char *name)
 {
-	g_autofree char *folder = ck_name_folder(name);
+	g_autofree char *folder = ck_path_parent(name);
 	g_autofree char *leaf = g_strdup_printf(TEMPORARY_PREFIX "%016" PRIx64, ck_random_u64());
 
 	return ck_name_join(folder, leaf);
@@ -57,11 +57,11 @@ char *ck_name_join(const char *folder, const char *name)
 	return g_strconcat(folder, *folder && *name ? "/" : "", name, NULL);
 }
 
-char *ck_name_folder(const char *name)
+char *ck_path_parent(const char *path)
 {
-	const char *slash = strrchr(name, '/');
+	const char *slash = strrchr(path, '/');
 
-	return g_strndup(name, slash ? slash - name : 0);
+	return g_strndup(path, slash ? slash - path : 0);
 }
 
 GHashTable *ck_name_set_new(void)

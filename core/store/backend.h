@@ -61,7 +61,5 @@ char *ck_temporary_name(const char *name);
 bool ck_name_is_temporary(const char *name);
 /* "folder/name", or just one of them if the other is empty. */
 char *ck_name_join(const char *folder, const char *name);
-/* What precedes the last slash, or "". */
-char *ck_name_folder(const char *name);
 /* A set that owns its strings. */
 GHashTable *ck_name_set_new(void);

@@ -184,7 +184,7 @@ static bool publish(int folder, const char *from, const char *to, unsigned flags
 static bool store_file(struct ck_backend *backend, const char *name, GBytes *bytes, unsigned flags,
 		       GError **error)
 {
-	g_autofree char *folder_name = ck_name_folder(name);
+	g_autofree char *folder_name = ck_path_parent(name);
 	g_autofree char *leaf = g_path_get_basename(name);
 	g_autofree char *temporary = ck_temporary_name(leaf);
 	struct stat status;
@@ -283,7 +283,7 @@ static bool directory_delete(struct ck_backend *backend, const char *const *name
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		if (unlinkat(root, names[i], 0) == 0)
-			g_hash_table_add(changed, ck_name_folder(names[i]));
+			g_hash_table_add(changed, ck_path_parent(names[i]));
 		else if (errno != ENOENT)
 			return fail_to("delete", names[i], error);
 	}

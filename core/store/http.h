@@ -18,8 +18,7 @@ typedef struct {
 	long status;
 	GHashTable *headers; /* by lower-case name */
 	GBytes *body;	     /* cut off at the limit */
-	/* A kept connection died, and the request was sent again: it may have been applied twice.
-	 */
+	/* Sent again after a kept connection died, and so perhaps applied twice. */
 	bool resent;
 } ck_http_reply;
 

@@ -1,5 +1,4 @@
-/* What S3's replies mean. One that is garbled, or says something other than its status, is EAGAIN.
- */
+/* What S3's replies mean. One that is garbled, or belies its status, is EAGAIN. */
 #pragma once
 #include "core/store/backend.h"
 #include "core/store/http.h"

@@ -42,6 +42,9 @@ struct ck_object {
 	int64_t modified; /* by the store's clock; 0 on S3 */
 };
 
+/* "a/b" gives "a", and "a" gives "". */
+char *ck_path_parent(const char *path);
+
 /* Sends no request. `url` is a path, or file://, s3://, webhdfs:// or swebhdfs://. */
 ck_store *ck_store_open(const char *url, const struct ck_store_options *options, GError **error);
 void ck_store_free(ck_store *store);
