@@ -102,7 +102,8 @@ def test_never_removes_the_repository_or_the_cache(repo, source, option):
 def test_never_replaces_a_part_of_the_repository(repo, source, out, option):
     (out / "link").symlink_to(repo.url)
     for name, part in [("x", "log"), ("x", "packs"), ("x/d/a", "config")]:
-        assert "inside the repository" in refusal(repo, "restore", option, name, out / "link" / part)
+        said = refusal(repo, "restore", option, name, out / "link" / part)
+        assert "inside the repository" in said
     assert_same_tree(source, restored(repo.other_host(), "x"))
 
 

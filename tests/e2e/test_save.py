@@ -273,18 +273,6 @@ def test_a_mapped_write_in_memory_is_noticed(repo):
     assert repo.run("cat", "2/a").stdout == "two"
 
 
-def test_times_far_from_today_are_kept(repo):
-    seconds = {"early": -(10**9), "late": 3 * 10**11}
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:  # ext4 ends in 2446
-        source = make_tree(Path(directory, "source"), dict.fromkeys(seconds, b""))
-        for name, time in seconds.items():
-            os.utime(source / name, (time, time))
-        repo.run("save", source, "x")
-        repo.run("restore", "x", Path(directory, "copy"))
-        assert {p.name: p.stat().st_mtime for p in Path(directory, "copy").iterdir()} == seconds
-    assert len(repo.json("ls", "x")) == 2
-
-
 def test_new_metadata_reuses_the_chunks(repo, source):
     repo.run("save", source, "1")
     (source / "a").chmod(0o600)

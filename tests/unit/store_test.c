@@ -48,14 +48,15 @@ static void tear_down(struct fixture *fixture, const void *unused)
 	g_free(fixture->url);
 }
 
+/* Aligned like a pack, so that a directory writes it past the page cache. */
 static GBytes *noise(size_t size)
 {
-	uint32_t *words = g_new(uint32_t, size / 4 + 1);
+	uint32_t *words = g_aligned_alloc(size / 4 + 1, sizeof(*words), CK_IO_ALIGNMENT);
 	uint32_t state = (uint32_t)g_test_rand_int();
 
 	for (size_t i = 0; i <= size / 4; i++)
 		words[i] = state = state * 1664525 + 1013904223;
-	return g_bytes_new_take(words, size);
+	return g_bytes_new_with_free_func(words, size, g_aligned_free, words);
 }
 
 static void put(ck_store *store, const char *name, GBytes *bytes)
@@ -116,7 +117,7 @@ static void delete (ck_store *store, const char *const *names)
 
 static void test_round_trip(struct fixture *fixture, const void *unused)
 {
-	const size_t sizes[] = {0, 1, 2 * CK_KIB, 100 * CK_KIB + 3, 16 * CK_MIB + 5};
+	const size_t sizes[] = {0, 1, 2 * CK_KIB, 100 * CK_KIB + 3, CK_MIB, 16 * CK_MIB + 5};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
 		g_autofree char *name = g_strdup_printf("packs/%02zu/object", i);
