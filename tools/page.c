@@ -13,7 +13,7 @@ static const char style[] =
 	":root{color-scheme:light dark;--line:#8884;--dim:light-dark(#59636e,#9ba3ad)}"
 	"body{font:15px/1.45 system-ui,sans-serif;max-width:68rem;margin:2rem auto;padding:0 1rem}"
 	"h1{font-size:1.5rem;margin:0}h2{font-size:1.1rem;margin:2.2rem 0 .5rem}"
-	"h1,p,.name{overflow-wrap:anywhere}p{margin:.3rem 0;color:var(--dim)}"
+	"h1,p,.name,.ends{overflow-wrap:anywhere}p{margin:.3rem 0;color:var(--dim)}"
 	"dl{display:flex;flex-wrap:wrap;gap:.8rem 2.5rem;margin:1rem 0}"
 	"dt{color:var(--dim)}dd{margin:0;font-size:1.25rem;font-weight:600}"
 	"i{display:inline-block;width:.75em;height:.75em;margin-right:.4em;border-radius:2px}"
@@ -147,6 +147,13 @@ static void emit_column(GString *html, const struct page *page, const struct cha
 	emit(html, "</div>\n");
 }
 
+static void emit_end(GString *html, const struct page *page, size_t index)
+{
+	g_autofree char *name = name_at(page, index);
+
+	emit(html, "<span>%s, %s</span>", format_time(seal_at(page, index)->time).text, name);
+}
+
 static void emit_chart(GString *html, const struct page *page, const struct chart *chart)
 {
 	size_t count = page->checkpoints->len, stride = (count + MOST_COLUMNS - 1) / MOST_COLUMNS;
@@ -154,7 +161,7 @@ static void emit_chart(GString *html, const struct page *page, const struct char
 	double top = MIN(round_up(most, chart->step), 0x1p63);
 
 	emit(html, "<h2>%s</h2><p>", chart->title);
-	for (enum measure m = chart->first; m <= chart->last; m++)
+	for (enum measure m = chart->first; chart->first != chart->last && m <= chart->last; m++)
 		emit(html, "<i class=\"%s\"></i>%s &emsp;", measures[m].class, measures[m].name);
 	if (stride > 1)
 		emit(html, "Each column is the largest of %zu checkpoints.", stride);
@@ -165,9 +172,10 @@ static void emit_chart(GString *html, const struct page *page, const struct char
 	     chart->title);
 	for (size_t start = 0; start < count; start += stride)
 		emit_column(html, page, chart, start, MIN(start + stride, count), top);
-	emit(html, "</div><div class=\"ends\"><span>%s</span><span>%s</span></div></div>\n",
-	     format_time(seal_at(page, 0)->time).text,
-	     format_time(seal_at(page, count - 1)->time).text);
+	emit(html, "</div><div class=\"ends\">");
+	emit_end(html, page, 0);
+	emit_end(html, page, count - 1);
+	emit(html, "</div></div>\n");
 }
 
 static void emit_space(GString *html, const struct ck_space *space)

@@ -29,6 +29,7 @@ def test_charts_and_table_follow_the_history(repo, tmp_path):
     assert page.heights("full") == [25, 100, 50]
     assert len(page.heights("uploaded")) == len(page.heights("duration")) == 3
     assert [text for text in page.texts if text.startswith("job/")] == ["job/3", "job/2", "job/1"]
+    assert [text[21:] for text in page.texts if ", job/" in text] == ["job/1", "job/3"] * 2
     assert {"Live", "Trash", "Pending compactions"} <= set(page.texts)
     assert "cannot write" in repo.refusal("report", "-o", tmp_path / "missing/job.html")
 
