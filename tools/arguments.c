@@ -1,5 +1,6 @@
 /* The command line: options may stand anywhere, before the command too. */
-#include "tools/cli.h"
+#include "tools/commands.h"
+#include "tools/help.h"
 
 GPtrArray *command_options(const struct command *command)
 {
@@ -26,6 +27,11 @@ static GPtrArray *accepted_options(const struct cli *cli)
 	return specs;
 }
 
+static const char *command_name(const struct cli *cli)
+{
+	return cli->command ? cli->command->name : NULL;
+}
+
 /* `prefix` is "--" for a flag, and "" in a list. */
 static const struct option_spec *find_by_name(const struct cli *cli, const char *prefix,
 					      const char *name, GError **error)
@@ -47,7 +53,7 @@ static const struct option_spec *find_by_name(const struct cli *cli, const char 
 	else if (spec)
 		usage_fail(error, "%s%s must come after the command", prefix, name);
 	else
-		usage_fail_unknown(error, "option", prefix, name, names);
+		usage_fail_unknown(error, "option", prefix, name, names, command_name(cli));
 	return NULL;
 }
 
@@ -58,7 +64,9 @@ static const struct option_spec *find_by_letter(const struct cli *cli, char lett
 	for (size_t i = 0; i < specs->len; i++)
 		if (((struct option_spec *)specs->pdata[i])->letter == letter)
 			return specs->pdata[i];
-	usage_fail(error, "unknown option '-%c': see `ckptfs help`", letter);
+
+	g_autoptr(GPtrArray) none = g_ptr_array_new();
+	usage_fail_unknown(error, "option", "-", (char[]){letter, '\0'}, none, command_name(cli));
 	return NULL;
 }
 
@@ -111,11 +119,18 @@ static bool set_list(struct cli *cli, const char *list, GError **error)
 	return true;
 }
 
+static bool is_value_of(const struct option_spec *spec, const char *word)
+{
+	if (spec->type == OPTION_PERCENT)
+		return g_str_has_suffix(word, "%");
+	return option_needs_value(spec) && !g_str_has_prefix(word, "--");
+}
+
 /* `rest` is the words after this one; the value is taken from there if none is attached. */
 static bool take_option(struct cli *cli, const struct option_spec *spec, const char *value,
 			char ***rest, GError **error)
 {
-	if (!value && option_needs_value(spec) && **rest && !g_str_has_prefix(**rest, "--"))
+	if (!value && **rest && is_value_of(spec, **rest))
 		value = *(*rest)++;
 	if (spec->type == OPTION_LIST && value)
 		return set_list(cli, value, error);
@@ -164,19 +179,20 @@ static bool take_command_word(struct cli *cli, GString *typed, const char *word,
 			return true;
 		g_ptr_array_add(names, (void *)name);
 	}
-	return usage_fail_unknown(error, "command", "", typed->str, names);
+	return usage_fail_unknown(error, "command", "", typed->str, names, NULL);
 }
 
 static bool check_arguments(const struct cli *cli, GError **error)
 {
 	const struct command *command = cli->command;
-	const char *synopsis = command->synopsis ?: "";
 	const char *fault = cli->arg_count < command->least_args ? "too few" : "too many";
 
 	if (cli->arg_count >= command->least_args && cli->arg_count <= command->most_args)
 		return true;
-	return usage_fail(error, "%s arguments; usage: ckptfs %s %.*s", fault, command->name,
-			  (int)strcspn(synopsis, "\n"), synopsis);
+
+	g_auto(GStrv) forms = help_synopses(command);
+	g_autofree char *usage = g_strjoinv(", or ", forms);
+	return usage_fail(error, "%s arguments; usage: %s", fault, usage);
 }
 
 /* Without our helper in /sbin, mount(8) ends up running `ckptfs REPO DIR -o OPTIONS`. */
@@ -213,10 +229,18 @@ bool cli_parse(struct cli *cli, char **argv, GError **error)
 			cli->args_before_dashes += !literal;
 		}
 	}
+	/* `cache --help` is `help cache`. */
+	if (cli->options.help && !cli->command && typed->len) {
+		cli->options.help = false;
+		cli->command = &command_help;
+		cli->args[cli->arg_count++] = (char *)g_intern_string(typed->str);
+	}
 	if (!taken || cli->options.help)
 		return taken;
 	if (cli->command)
 		return check_arguments(cli, error);
-	return usage_fail(error, "%s%s: see `ckptfs help`", typed->str,
-			  typed->len ? " needs a subcommand" : "no command given");
+	if (typed->len)
+		return usage_fail(error, "%s needs a subcommand: see `ckptfs help %s`", typed->str,
+				  typed->str);
+	return usage_fail(error, "no command given: see `ckptfs help`");
 }

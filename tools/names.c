@@ -59,6 +59,9 @@ bool cli_locate(struct cli *cli, const char *name, ck_mounted **mounted, GError 
 	/* An unset shell variable must not come to mean the whole repository. */
 	if (name && !*name)
 		return usage_fail(error, "a name is empty: the top of the repository is /");
+	if (name && g_regex_match_simple("^\\w+://", name, G_REGEX_RAW, 0))
+		return usage_fail(error, "a name cannot be a URL: give the repository with --repo, "
+					 "and then a name in it, such as orders/chk-1");
 	if (may_be_local(cli, name ?: "") && !ck_control_locate(name ?: ".", mounted, error))
 		return false;
 	cli->names_are_local |= *mounted && !g_path_is_absolute(name ?: "");
@@ -118,12 +121,34 @@ static bool follow_mount(struct cli *cli, const ck_mounted *mounted, GError **er
 	       (!online || !was_open || ck_log_refresh(cli->repo->data.log, 0, error));
 }
 
+/* Else, while nothing is mounted, "/mnt/ckpt/x" would be saved where no one will look for it. */
+static bool check_not_local(ck_repo *repo, const char *name, GError **error)
+{
+	if (!name || !g_path_is_absolute(name))
+		return true;
+
+	const char *relative = name + strspn(name, "/");
+	g_autofree char *first = g_strndup(relative, strcspn(relative, "/"));
+	g_autofree char *local = g_strconcat("/", first, NULL);
+	if (!ck_name_check(first, NULL) || access(local, F_OK) != 0)
+		return true;
+
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(ck_entry) entry = ck_history_find(repo, first, &failure);
+	return entry || !ck_error_is(failure, ENOENT) ||
+	       ck_fail(error, ENOENT,
+		       "%s is not in a ckptfs mount; give a repository with --repo, and a "
+		       "name in it without the first slash",
+		       name);
+}
+
 char *cli_resolve(struct cli *cli, const char *name, GError **error)
 {
 	g_autoptr(ck_mounted) mounted = NULL;
 
 	if (!cli_locate(cli, name, &mounted, error) ||
-	    !(mounted ? follow_mount(cli, mounted, error) : cli_open(cli, error)))
+	    !(mounted ? follow_mount(cli, mounted, error) : cli_open(cli, error)) ||
+	    (!mounted && !check_not_local(cli->repo, name, error)))
 		return NULL;
 	return cli_resolve_name(cli, mounted ? mounted->name : name ?: "", error);
 }
@@ -133,6 +158,8 @@ ck_entry *cli_find(struct cli *cli, const char *name, char **path, GError **erro
 	g_autofree char *resolved = cli_resolve(cli, name, error);
 	ck_entry *entry = resolved ? ck_history_find(cli->repo, resolved, error) : NULL;
 
+	if (!entry && resolved && g_regex_match_simple("[/@]latest(/|$)", resolved, G_REGEX_RAW, 0))
+		suggest(error, ENOENT, "the newest checkpoint in DIR is DIR/@latest");
 	if (entry && path)
 		*path = g_steal_pointer(&resolved);
 	return entry;

@@ -43,7 +43,12 @@ bool cli_read_secret(const char *password_file, const char *key_file, struct ck_
 	if (!key_file)
 		return !password_file || read_password(password_file, secret, error);
 	*secret = (struct ck_secret){CK_SECRET_KEY_FILE, textfile_bytes(key_file, error)};
-	return secret->bytes || ck_fail_within(error, "key file: ");
+	if (!secret->bytes)
+		return ck_fail_within(error, "key file: ");
+	if (g_bytes_get_size(secret->bytes))
+		return true;
+	g_clear_pointer(&secret->bytes, g_bytes_unref);
+	return ck_fail(error, EINVAL, "the key file %s is empty", key_file);
 }
 
 /* Of the three ways to give a secret, the one from the strongest origin counts. */
@@ -124,16 +129,6 @@ void cli_repo_options_clear(struct ck_repo_options *options)
 	g_clear_pointer(&options->secret.bytes, g_bytes_unref);
 }
 
-static bool suggest(GError **error, int code, const char *remedy)
-{
-	if (error && ck_error_is(*error, code)) {
-		g_autofree char *cause = (*error)->message;
-
-		(*error)->message = g_strdup_printf("%s; %s", cause, remedy);
-	}
-	return false;
-}
-
 static void say_how_old(ck_repo *repo)
 {
 	int64_t confirmed = ck_log_head(repo->data.log).confirmed_at;
@@ -170,10 +165,7 @@ ck_repo *cli_open_destination(struct cli *cli, GError **error)
 	g_auto(ck_repo_options) options = repo_options_for(given, given->to);
 	ck_repo *repo = NULL;
 
-	if (!given->to)
-		usage_fail(error, "no destination given: use --to REPO");
-	else if (cli_read_secret(given->to_password_file, given->to_key_file, &options.secret,
-				 error))
+	if (cli_read_secret(given->to_password_file, given->to_key_file, &options.secret, error))
 		repo = ck_repo_open(&options, error);
 	if (!repo)
 		suggest(error, ENOKEY, "use --to-key-file or --to-password-file");

@@ -2,6 +2,8 @@
 #include "tools/usage.h"
 #include "tools/values.h"
 
+#define LEAST_BARE_SIZE 10000
+
 const struct option_spec *option_find(const char *name)
 {
 	g_autofree char *plain = g_strdelimit(g_ascii_strdown(name, -1), "_", '-');
@@ -102,6 +104,13 @@ static bool parse_choice(const char *text, const char *names, unsigned *choice, 
 	return usage_fail(error, "'%s' is not one of %s", text, names);
 }
 
+/* "--cache-size 50" is never meant as bytes, and would empty the cache for every process. */
+static bool check_unit(const char *text, uint64_t size, GError **error)
+{
+	return !size || size >= LEAST_BARE_SIZE || text[strspn(text, "0123456789. ")] ||
+	       usage_fail(error, "'%s' needs a unit, as in %sM or %sG", text, text, text);
+}
+
 static bool parse(const struct option_spec *spec, const char *text, void *field, GError **error)
 {
 	switch (spec->type) {
@@ -121,7 +130,8 @@ static bool parse(const struct option_spec *spec, const char *text, void *field,
 	case OPTION_COUNT:
 		return parse_count(text, spec->most ?: G_MAXINT, field, error);
 	case OPTION_SIZE:
-		return parse_size(text, field, error);
+		return parse_size(text, field, error) &&
+		       (!spec->needs_unit || check_unit(text, *(uint64_t *)field, error));
 	case OPTION_DURATION:
 		return parse_duration(text, field, error);
 	case OPTION_PERCENT:

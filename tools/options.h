@@ -97,7 +97,8 @@ struct option_spec {
 	const char *help;
 	const char *initial; /* the default, as a user would type it */
 	char letter;
-	unsigned most; /* of a count, if not 0 */
+	unsigned most;	 /* of a count, if not 0 */
+	bool needs_unit; /* a small bare number is refused as a size */
 };
 
 /* Ends with a nameless element. */

@@ -29,22 +29,31 @@ static bool refuse_setting(const char *name, GError **error)
 	for (const struct option_spec *spec = option_table; spec->name; spec++)
 		if (option_is_setting(spec))
 			g_ptr_array_add(names, (void *)spec->name);
-	return usage_fail_unknown(error, "setting", "", name, names);
+	return usage_fail_unknown(error, "setting", "", name, names, NULL);
 }
 
 /* Drops quotes, and a comment that follows the value. */
-static char *bare_value(char *value)
+static char *bare_value(char *value, GError **error)
 {
 	char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+	char *rest = quote ? quote + 1 : value;
+	char *comment = strstr(rest, " #") ?: strstr(rest, "\t#");
 
-	if (quote) {
-		*quote = '\0';
-		return value + 1;
-	}
-	char *comment = strstr(value, " #") ?: strstr(value, "\t#");
 	if (comment)
 		*comment = '\0';
-	return g_strchomp(value);
+	g_strchomp(rest);
+	if (quote) {
+		*quote = '\0';
+		value++;
+	}
+	/* Each of these would quietly name some other directory. */
+	if ((quote && *rest) || *value == '[')
+		usage_fail(error, "write a list as A, B, without quotes or brackets");
+	else if (*value == '$')
+		usage_fail(error, "variables are not expanded here, but ~/ is");
+	else
+		return value;
+	return NULL;
 }
 
 static bool load_line(struct options *options, char *line, GError **error)
@@ -60,8 +69,9 @@ static bool load_line(struct options *options, char *line, GError **error)
 		return usage_fail(error, "expected NAME = VALUE");
 	if (!spec || !option_is_setting(spec))
 		return refuse_setting(name, error);
-	return options_set(options, spec, parts[1] ? bare_value(g_strstrip(parts[1])) : NULL,
-			   FROM_FILE, error) ||
+
+	const char *value = parts[1] ? bare_value(g_strstrip(parts[1]), error) : NULL;
+	return ((value || !parts[1]) && options_set(options, spec, value, FROM_FILE, error)) ||
 	       ck_fail_within(error, "%s: ", name);
 }
 

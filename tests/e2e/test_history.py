@@ -56,6 +56,12 @@ def test_init_refuses_an_existing_repository(repo, save):
     assert names(repo) == ["a"]
 
 
+def test_init_refuses_a_directory_with_other_files(new_host, tmp_path):
+    (tmp_path / "disk/lost+found").mkdir(parents=True)
+    assert "holds other files" in new_host().refusal("init", ".", cwd=tmp_path)
+    assert new_host().json("init", "disk", cwd=tmp_path)["repo"] == "disk"
+
+
 def test_list_is_the_history_oldest_first(repo, save):
     save("job/b", "other/deep/x", "job/a", size=5000)
     repo.run("clone", "job/a", "job/work")

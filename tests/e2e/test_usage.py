@@ -43,6 +43,16 @@ def saved(repo, tmp_path):
     [
         (["lsit"], "did you mean 'list'?"),
         (["key", "ad"], "did you mean 'key add'?"),
+        (["delete", "x"], "did you mean 'forget'?"),
+        (["restore", "a", "b", "--force"], "did you mean '--overwrite'?"),
+        (["forget", "job", "--keep", "3"], "did you mean '--keep-last'?"),
+        (["list", "--all"], "see `ckptfs help list`"),
+        (["restore", "-n", "a", "b"], "see `ckptfs help restore`"),
+        (["forget", "--keep-last", "3"], ", or ckptfs forget DIR... --keep-RULE"),
+        (["list", "--cache-size", "50"], "'50' needs a unit"),
+        (["save", ".", "s3://bucket/chk-1"], "a name cannot be a URL"),
+        (["copy", "job", "/backup"], "use --to REPO"),
+        (["init", "--stats-file", "/dev/null"], "leave out --stats-file"),
         (["key"], "key needs a subcommand"),
         ([], "no command given"),
         (["forget", "job", "--keep-lats", "3"], "did you mean '--keep-last'?"),
@@ -72,6 +82,7 @@ def test_every_command_has_help_with_examples_and_is_in_the_manual(new_host):
         assert f"`{name}" in manual
         for option in re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE):
             assert option in manual
+    assert host.run("cache", "--help").stdout == host.run("help", "cache").stdout
     assert re.match(r"ckptfs \d+\.\d+\.\d+", host.run("--version").stdout)
 
 
@@ -108,6 +119,10 @@ def test_config_files_as_people_save_them(saved, tmp_path, form):
     [
         (b"\ncache-sise = 1G", "line 2: unknown setting 'cache-sise': did you mean 'cache-size'?"),
         (b"retry-time = soon", "line 1: retry-time: 'soon' is not a time"),
+        (b'cache-dir = "/a", "/b"', "cache-dir: write a list as A, B"),
+        (b"cache-dir = $HOME/cache", "variables are not expanded"),
+        (b"CKPTFS_REPO=/x", "did you mean 'repo'?"),
+        (b"key-file = /dev/null", "the key file /dev/null is empty"),
         (b"overwrite = yes", "only on the command line"),
         (b"password = hunter2", "use password-file"),
         ("repo = /x".encode("utf-16"), "save it as UTF-8"),
@@ -128,6 +143,19 @@ def test_spellings_of_a_name(saved):
     assert saved.run("cat", "job/@latest/sub/file").stdout == "contents"
     assert ".." in saved.refusal("ls", "job/../job")
     assert "job/chk-2 is not in the repository" in saved.refusal("ls", "job/chk-2")
+    assert "DIR/@latest" in saved.refusal("ls", "job/latest")
+
+
+def test_a_path_where_nothing_is_mounted_is_not_taken_for_a_name(saved, tmp_path):
+    name = str(tmp_path / "mnt/chk-2")
+    assert "not in a ckptfs mount" in saved.refusal("save", tmp_path / "src", name)
+    saved.run("save", tmp_path / "src", name.lstrip("/"))
+    assert saved.run("ls", name).stdout == "sub\n"
+
+
+def test_a_percentage_may_be_a_word_of_its_own(saved):
+    assert saved.json("verify", "--read-data", "100%")["bytes_read"] > 0
+    assert saved.json("verify", "--read-data", "job")["checkpoints"] == 1
 
 
 def test_a_path_in_a_mount_stands_for_repository_and_name(saved, new_host):

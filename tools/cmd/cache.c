@@ -9,10 +9,28 @@
 
 /* How much of a checkpoint is local. */
 struct share {
-	char *path; /* NULL if none was named */
+	const char *path; /* NULL if none was named */
 	uint64_t total, local;
 	uint64_t *by_disk;
 };
+
+static void clear_share(struct share *share)
+{
+	g_free(share->by_disk);
+}
+
+static bool measure(ck_repo *repo, const char *path, ck_entry *entry, struct share *share,
+		    GError **error)
+{
+	size_t disks = ck_cache_disk_count(repo->data.cache);
+
+	*share = (struct share){.path = path, .by_disk = g_new0(uint64_t, disks)};
+	if (!ck_warm_measure(repo, path, entry, &share->total, share->by_disk, error))
+		return false;
+	for (size_t i = 0; i < disks; i++)
+		share->local += share->by_disk[i];
+	return true;
+}
 
 static void print_status_json(ck_cache *cache, const struct share *share)
 {
@@ -65,14 +83,10 @@ static bool run_status(struct cli *cli, GError **error)
 	if (!entry)
 		return false;
 
-	ck_cache *cache = cli->repo->data.cache;
-	g_autofree uint64_t *by_disk = g_new0(uint64_t, ck_cache_disk_count(cache));
-	struct share share = {.path = cli->args[0] ? path : NULL, .by_disk = by_disk};
-	if (share.path && !ck_warm_measure(cli->repo, path, entry, &share.total, by_disk, error))
+	__attribute__((cleanup(clear_share))) struct share share = {0};
+	if (cli->args[0] && !measure(cli->repo, path, entry, &share, error))
 		return false;
-	for (size_t i = 0; i < ck_cache_disk_count(cache); i++)
-		share.local += by_disk[i];
-	(cli->options.json ? print_status_json : print_status)(cache, &share);
+	(cli->options.json ? print_status_json : print_status)(cli->repo->data.cache, &share);
 	return true;
 }
 
@@ -80,8 +94,7 @@ static bool warm(struct cli *cli, const char *path, ck_entry *entry, GError **er
 {
 	ck_repo *repo = cli->repo;
 	uint64_t before = ck_reader_counters(repo->reader).from_store;
-	g_autofree uint64_t *by_disk = g_new0(uint64_t, ck_cache_disk_count(repo->data.cache));
-	uint64_t total = 0, local = 0;
+	__attribute__((cleanup(clear_share))) struct share share = {0};
 
 	/* First, so that making room for its end does not evict its start. */
 	if (ck_entry_is_checkpoint(entry))
@@ -89,23 +102,21 @@ static bool warm(struct cli *cli, const char *path, ck_entry *entry, GError **er
 	meter_start(cli, "fetching");
 	bool done = ck_warm(repo, path, entry, &cli->progress, error);
 	int64_t duration = meter_stop(cli);
-	if (!done || !ck_warm_measure(repo, path, entry, &total, by_disk, error))
+	if (!done || !measure(repo, path, entry, &share, error))
 		return false;
-	for (size_t i = 0; i < ck_cache_disk_count(repo->data.cache); i++)
-		local += by_disk[i];
-	if (local < total)
+	if (share.local < share.total)
 		return ck_fail(error, ENOSPC,
 			       "the cache could keep only %s of the %s of %s; see `ckptfs cache "
 			       "status` and --cache-size",
-			       format_size(local).text, format_size(total).text, path);
+			       format_size(share.local).text, format_size(share.total).text, path);
 
 	uint64_t fetched = ck_reader_counters(repo->reader).from_store - before;
 	if (cli->options.json)
 		print_json(JSON_COUNTS(json_with_name(json_object(), "name", path),
-				       {"data_bytes", total}, {"store_bytes", fetched},
+				       {"data_bytes", share.total}, {"store_bytes", fetched},
 				       {"duration_ms", duration / CK_MILLISECOND}));
 	cli_summary(cli, "warmed %s: %s, of which %s from the store in %s", path,
-		    format_size(total).text, format_size(fetched).text,
+		    format_size(share.total).text, format_size(fetched).text,
 		    format_duration(duration).text);
 	return true;
 }
@@ -213,7 +224,6 @@ const struct command command_cache_warm = {
 
 const struct command command_cache_clear = {
 	.name = "cache clear",
-	.synopsis = "",
 	.summary = "remove this repository's data from the cache",
 	.description = "Frees the space that this repository's chunks take in every cache "
 		       "directory. It is safe while other commands and mounts are running.",

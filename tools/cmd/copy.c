@@ -23,6 +23,8 @@ static bool run(struct cli *cli, GError **error)
 {
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 
+	if (!cli->options.to)
+		return usage_fail(error, "no destination given: use --to REPO");
 	for (char **name = cli->args; *name; name++) {
 		char *path;
 		g_autoptr(ck_entry) entry = cli_find(cli, *name, &path, error);
@@ -52,9 +54,9 @@ const struct command command_copy = {
 	.summary = "copy checkpoints to another repository",
 	.description =
 		"Copies each checkpoint NAME, or every checkpoint beneath the directory NAME, to "
-		"the "
-		"same name in REPO, which `ckptfs init` has made. The two may differ in store and "
-		"in encryption. Only what REPO lacks is sent, and times and durations are kept. "
+		"the same name in REPO, which `ckptfs init` has made. The two may differ in store "
+		"and in encryption. Only what REPO lacks is sent, and times and durations are "
+		"kept. "
 		"Checkpoints that are there already are passed over, so running it again resumes "
 		"or catches up.\n"
 		"With a Flink checkpoint goes its job's `shared` directory. Other directories that "

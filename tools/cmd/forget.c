@@ -190,9 +190,8 @@ const struct command command_forget = {
 		"Moves checkpoints to the trash, from which `ckptfs undelete` brings them back "
 		"for 24 hours. After that, compaction frees their space.\n"
 		"A policy applies to each directory at or beneath DIR by itself, and keeps what "
-		"any "
-		"of its rules keeps. It never touches what is pinned, partial or not sealed, nor "
-		"the checkpoints of a Flink job. Periods are in local time.",
+		"any of its rules keeps. It never touches what is pinned, partial or not sealed, "
+		"nor the checkpoints of a Flink job. Periods are in local time.",
 	.examples = "ckptfs forget orders/chk-1 orders/chk-2\n"
 		    "ckptfs forget orders --keep-last 5 --keep-daily 7 --dry-run\n"
 		    "ckptfs forget / --keep-within 30d",

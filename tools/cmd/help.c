@@ -22,7 +22,7 @@ static bool run(struct cli *cli, GError **error)
 		}
 		g_ptr_array_add(names, (void *)name);
 	}
-	return shown || usage_fail_unknown(error, "command", "", topic, names);
+	return shown || usage_fail_unknown(error, "command", "", topic, names, NULL);
 }
 
 const struct command command_help = {

@@ -92,8 +92,7 @@ const struct command command_key_remove = {
 	.description =
 		"Removes a key other than the one in use, so the last one always stays. Data is "
 		"not encrypted anew: to shut out someone who may have kept the master key, copy "
-		"the "
-		"checkpoints to a new repository.",
+		"the checkpoints to a new repository.",
 	.examples = "ckptfs key remove 3f09c1d27be45a68 --key-file new.key",
 	.least_args = 1,
 	.most_args = 1,

@@ -76,8 +76,7 @@ const struct command command_restore = {
 		"--overwrite builds a new copy beside DEST and swaps the two in one step. --update "
 		"works in place: it compares contents, writes only the parts that differ, and "
 		"REMOVES what the checkpoint lacks. An interrupted update is finished by running "
-		"it "
-		"again.",
+		"it again.",
 	.examples = "ckptfs restore orders/@latest /var/lib/orders\n"
 		    "ckptfs restore orders/chk-1/CURRENT .\n"
 		    "ckptfs restore --update --sync orders/@latest /var/lib/orders",
