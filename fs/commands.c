@@ -68,10 +68,8 @@ static bool seal(struct ck_call *call, struct ck_answer *answer, GError **error)
 	/* The kernel has checked only that the caller may read the directory. */
 	if (user != 0 && user != geteuid() && user != seen.entry->uid)
 		return ck_fail(error, EPERM, "only the directory's owner may seal it");
-	return ck_edit(
-		call->view,
-		&(struct ck_edit_request){{CK_SEAL}, .at = call->inode},
-		error);
+	return ck_edit(call->view,
+		       &(struct ck_edit_request){.change.kind = CK_SEAL, .at = call->inode}, error);
 }
 
 static bool tell_status(struct ck_call *call, struct ck_answer *answer, GError **error)

@@ -28,6 +28,7 @@ static struct change change_of(struct ck_span key)
 {
 	struct change change = {.key_size = key.size};
 
+	g_assert(key.size <= sizeof(change.key));
 	memcpy(change.key.bytes, key.bytes, key.size);
 	return change;
 }
@@ -71,9 +72,11 @@ static bool spill(struct buffer *buffer, GError **error)
 		else
 			ck_kv_batch_delete(batch, key);
 	}
+	if (all && !buffer->behind->ops->write(buffer->behind, batch, error))
+		return false;
 	g_hash_table_remove_all(buffer->changes);
 	buffer->size = 0;
-	return !all || buffer->behind->ops->write(buffer->behind, batch, error);
+	return true;
 }
 
 static bool get(struct ck_kv_engine *engine, struct ck_span key, GBytes **value, GError **error)

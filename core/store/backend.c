@@ -42,7 +42,7 @@ char *ck_temporary_name(const char *name)
 	g_autofree char *folder = ck_path_parent(name);
 	g_autofree char *leaf = g_strdup_printf(TEMPORARY_PREFIX "%016" PRIx64, ck_random_u64());
 
-	return ck_name_join(folder, leaf);
+	return ck_path_join(folder, leaf);
 }
 
 bool ck_name_is_temporary(const char *name)
@@ -50,18 +50,6 @@ bool ck_name_is_temporary(const char *name)
 	const char *slash = strrchr(name, '/');
 
 	return g_str_has_prefix(slash ? slash + 1 : name, TEMPORARY_PREFIX);
-}
-
-char *ck_name_join(const char *folder, const char *name)
-{
-	return g_strconcat(folder, *folder && *name ? "/" : "", name, NULL);
-}
-
-char *ck_path_parent(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return g_strndup(path, slash ? slash - path : 0);
 }
 
 GHashTable *ck_name_set_new(void)

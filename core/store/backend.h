@@ -59,7 +59,5 @@ void ck_page_add(ck_page *page, const char *name, uint64_t size, int64_t modifie
 /* A new name in the same folder as `name`, which listings hide and sweeping removes. */
 char *ck_temporary_name(const char *name);
 bool ck_name_is_temporary(const char *name);
-/* "folder/name", or just one of them if the other is empty. */
-char *ck_name_join(const char *folder, const char *name);
 /* A set that owns its strings. */
 GHashTable *ck_name_set_new(void);

@@ -46,7 +46,8 @@ bool ck_call_attempt(struct ck_call *call)
 		return give_up(call);
 	g_clear_error(&call->failure);
 	if (call->store->offline)
-		return ck_fail(call->error, EHOSTUNREACH, "%s: working offline",
+		return ck_fail(call->error, EHOSTUNREACH,
+			       "%s: this needs the store, but ckptfs is working offline",
 			       call->store->backend->location);
 	if (call->counter)
 		++*call->counter;

@@ -231,7 +231,7 @@ static bool list_entry(DIR *stream, const char *folder, const char *leaf, ck_pag
 	if (fstatat(dirfd(stream), leaf, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT;
 
-	g_autofree char *name = ck_name_join(folder, leaf);
+	g_autofree char *name = ck_path_join(folder, leaf);
 	if (S_ISDIR(status.st_mode))
 		g_ptr_array_add(page->folders, g_steal_pointer(&name));
 	else if (S_ISREG(status.st_mode))

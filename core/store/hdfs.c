@@ -24,7 +24,7 @@ struct hdfs {
 
 static char *path_of(const struct hdfs *self, const char *name)
 {
-	g_autofree char *path = ck_name_join(self->root, name);
+	g_autofree char *path = ck_path_join(self->root, name);
 
 	return g_strconcat("/", path, NULL);
 }

@@ -135,7 +135,7 @@ static bool read_entry(json_t *status, const char *folder, ck_page *page, const 
 	if (!**leaf || g_str_equal(type, "SYMLINK"))
 		return true;
 
-	g_autofree char *name = ck_name_join(folder, *leaf);
+	g_autofree char *name = ck_path_join(folder, *leaf);
 	if (g_str_equal(type, "DIRECTORY"))
 		g_ptr_array_add(page->folders, g_steal_pointer(&name));
 	else if (g_str_equal(type, "FILE"))

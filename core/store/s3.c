@@ -271,7 +271,7 @@ struct ck_backend *ck_s3_backend_new(const ck_url *url, const struct ck_store_op
 	}
 
 	const char *endpoint = ck_s3_client_endpoint(self->client);
-	g_autofree char *path = ck_name_join(url->authority, url->path);
+	g_autofree char *path = ck_path_join(url->authority, url->path);
 
 	self->root = g_strconcat(url->path, *url->path ? "/" : "", NULL);
 	self->location = g_strconcat("s3://", path, endpoint ? " at " : NULL, endpoint, NULL);

@@ -9,6 +9,7 @@
  */
 #pragma once
 #include "core/util/error.h"
+#include "core/util/path.h"
 
 typedef struct ck_store ck_store;
 
@@ -41,9 +42,6 @@ struct ck_object {
 	uint64_t size;
 	int64_t modified; /* by the store's clock; 0 on S3 */
 };
-
-/* "a/b" gives "a", and "a" gives "". */
-char *ck_path_parent(const char *path);
 
 /* Sends no request. `url` is a path, or file://, s3://, webhdfs:// or swebhdfs://. */
 ck_store *ck_store_open(const char *url, const struct ck_store_options *options, GError **error);

@@ -199,11 +199,6 @@ GPtrArray *ck_tree_list(ck_tree *tree, const ck_entry *directory, const char *af
 	return g_steal_pointer(&entries);
 }
 
-char *ck_path_join(const char *directory, const char *name)
-{
-	return g_strconcat(directory, *directory && *name ? "/" : "", name, NULL);
-}
-
 bool ck_path_is_beneath(const char *path, const char *directory)
 {
 	if (!*directory)

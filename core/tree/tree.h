@@ -59,7 +59,5 @@ ck_node *ck_tree_branch(ck_tree *tree, const ck_node *node, size_t number, GErro
 /* Spares reading back a node that was just written. */
 void ck_tree_remember(ck_tree *tree, const struct ck_id *id, ck_node *node);
 
-/* "a" and "b" give "a/b"; "" and "b" give "b". */
-char *ck_path_join(const char *directory, const char *name);
 /* "a/b" is beneath "a" and "", but "a" and "ab" are not beneath "a". */
 bool ck_path_is_beneath(const char *path, const char *directory);

@@ -3,6 +3,7 @@ core_sources += files(
   'error.c',
   'io.c',
   'lru.c',
+  'path.c',
   'pool.c',
   'random.c',
 )

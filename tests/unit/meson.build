@@ -4,6 +4,7 @@ unit_tests = [
   'codec',
   'config',
   'crypto',
+  'kv',
   'records',
   'retention',
   'store',

@@ -238,7 +238,7 @@ static void test_modes(struct scripted *self, const void *options)
 	g_assert_cmpuint(mode_of(self, ""), ==, 0700);
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		g_autofree char *folder = g_strdup_printf("%zu", i);
-		g_autofree char *name = ck_name_join(folder, "object");
+		g_autofree char *name = ck_path_join(folder, "object");
 
 		g_assert_cmpint(chmod(self->real->directory, cases[i][0]), ==, 0);
 		g_assert_true(create(self, "", name, self->ours));

@@ -163,7 +163,7 @@ static bool check_pack(void *pointer, GError **error)
 		return ck_fail_with(error, failure);
 	if (failure)
 		note_flaw(task, NULL, failure->message);
-	else if (task->reads_data && !check_chunks(task, chunks, error))
+	if (chunks && task->reads_data && !check_chunks(task, chunks, error))
 		return false;
 	ck_progress_add(inspection->progress, 0, task->pack.size);
 	return true;
