@@ -1,5 +1,7 @@
+flags = ' '.join(get_option('c_args'))
+
 # All threads are coroutines of one here, which leaves ThreadSanitizer nothing to see.
-if get_option('b_sanitize') == 'thread'
+if flags.contains('-fsanitize=thread')
   subdir_done()
 endif
 
@@ -21,7 +23,7 @@ simulation = executable(
   'test-simulation', 'actors.c', 'ledger.c', 'simulation_test.c',
   dependencies: world,
 )
-seeds = get_option('b_sanitize') == 'none' ? '1000' : '100'
+seeds = flags.contains('-fsanitize=') ? '100' : '1000'
 test('simulation', simulation, args: ['1', seeds], timeout: 300)
 test('simulation-long', simulation, args: ['1001', seeds + '00'], suite: 'long', timeout: 7200)
 

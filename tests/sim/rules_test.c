@@ -52,7 +52,7 @@ static const struct script scripts[] = {
 			       "undelete; sealed a; find a/f"},
 	{"partial-undelete", CHECKPOINT "unlink a/f; undelete; sealed a; find a/f; trash 0"},
 	{"partial-beneath",
-	 "mkdir j; mkdir j/a; create j/a/f; seal j/a; unlink j/a/f; seal j -> EIO"},
+	 "mkdir j; mkdir j/a; create j/a/f; seal j/a; unlink j/a/f; rename-seal j k -> EIO"},
 	{"pin",
 	 CHECKPOINT "pin a; unlink a/f -> EPERM; forget a -> EPERM; sealed a; trash 0; unpin a; "
 		    "forget a; mkdir d; pin d -> EINVAL; forget d -> EINVAL; pin x -> ENOENT"},
