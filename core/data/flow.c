@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 
 /* A batch is one request's worth. What is local moves in slices that fit the CPU's cache. */
-#define BATCH_SIZE (4 * CK_MIB)
-#define BATCH_CHUNKS 256
+#define BATCH_SIZE (8 * CK_MIB)
+#define BATCH_CHUNKS 512
 #define SLICE_SIZE (512 * CK_KIB)
 #define BATCHES_AHEAD 16
 

@@ -2,7 +2,7 @@
 
 /* Reading over a gap this wide costs less than one more request. */
 #define GAP_MAX (256 * CK_KIB)
-#define RANGE_MAX (8 * CK_MIB)
+#define RANGE_MAX (16 * CK_MIB)
 
 struct range {
 	const struct ck_data *data;

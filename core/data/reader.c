@@ -7,7 +7,8 @@
 #include <stdatomic.h>
 
 #define PREFETCH_BATCH (4 * CK_MIB)
-#define THREADS_MIN 12
+#define THREADS_MIN 8
+#define PREFETCHERS_MIN 12
 
 struct ck_reader {
 	const struct ck_data *data;
@@ -34,13 +35,12 @@ struct prefetch {
 ck_reader *ck_reader_new(const struct ck_data *data)
 {
 	ck_reader *reader = g_new(ck_reader, 1);
-	unsigned threads = data->cores ? MAX(THREADS_MIN, data->cores) : 0;
 
 	*reader = (ck_reader){
 		.data = data,
 		.blocks = ck_blocks_new(data->log),
-		.pool = ck_pool_new(threads),
-		.prefetchers = ck_pool_new(threads),
+		.pool = ck_pool_new(data->cores ? MAX(THREADS_MIN, data->cores) : 0),
+		.prefetchers = ck_pool_new(data->cores ? MAX(PREFETCHERS_MIN, data->cores) : 0),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.landed = PTHREAD_COND_INITIALIZER,
 		.memory = ck_lru_new(CK_ID_SIZE, CK_PREFETCH_MAX, (GDestroyNotify)g_bytes_unref),

@@ -16,6 +16,9 @@
 /* A chunk that begins or ends like its prefix for this long is worth a delta without a trial. */
 #define SHARED_END 512
 
+#define PROBES 512
+#define MANY_VALUES 64
+
 struct contexts {
 	ZSTD_CCtx *encoder;
 	ZSTD_DCtx *decoder;
@@ -43,12 +46,25 @@ static struct contexts *thread_contexts(void)
 		g_error("out of memory");
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_compressionLevel, 1);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_windowLog, 21);
-	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_minMatch, 6);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_format, ZSTD_f_zstd1_magicless);
 	ZSTD_CCtx_setParameter(contexts->encoder, ZSTD_c_contentSizeFlag, 0);
 	ZSTD_DCtx_setParameter(contexts->decoder, ZSTD_d_format, ZSTD_f_zstd1_magicless);
 	g_private_set(&key, contexts);
 	return contexts;
+}
+
+/* Among bytes of many values, as in code or an SST file, literals cost more and short matches pay.
+ */
+static int shortest_match(struct ck_span plain)
+{
+	bool seen[UINT8_MAX + 1] = {0};
+	unsigned values = 0;
+
+	for (size_t i = 0; i < plain.size; i += (plain.size / PROBES) | 1)
+		seen[plain.bytes[i]] = true;
+	for (size_t i = 0; i < sizeof(seen); i++)
+		values += seen[i];
+	return values > MANY_VALUES ? 5 : 6;
 }
 
 /*
@@ -63,6 +79,7 @@ static size_t compress(struct ck_span plain, struct ck_span prefix, uint8_t *sto
 
 	ZSTD_CCtx_reset(encoder, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(encoder, ZSTD_c_hashLog, table_bits);
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_minMatch, prefix.size ? 6 : shortest_match(plain));
 	ZSTD_CCtx_refPrefix(encoder, prefix.bytes, prefix.size);
 	size_t size = ZSTD_compress2(encoder, stored, room, plain.bytes, plain.size);
 	return ZSTD_isError(size) ? 0 : size;
