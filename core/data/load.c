@@ -134,29 +134,28 @@ static bool report_loss(const struct ck_load *load, const GError *problem, GErro
 bool ck_load_from_store(const struct ck_data *data, ck_blocks *blocks, struct ck_load *loads,
 			size_t count, GError **error)
 {
+	uint64_t indexed_version = 0;
+
 	for (unsigned round = 0;; round++) {
-		uint64_t version = ck_log_head(data->log).pack_version;
 		g_autoptr(GError) problem = NULL;
 
-		if (!fetch_from(data, blocks, CK_LIVE_PACKS, loads, count, &problem, error))
+		if (!fetch_from(data, blocks, CK_LIVE_PACKS, loads, count, &problem, error) ||
+		    (round && ck_loads_missing(loads, count) &&
+		     !fetch_from(data, blocks, CK_RETIRED_PACKS_TOO, loads, count, &problem,
+				 error)))
 			return false;
 		if (!ck_loads_missing(loads, count))
 			return true;
 
 		/* The index may have been behind the log, and the log may be behind the store. */
-		if (round == 0) {
-			if (!ck_index_sync(data->index, CK_KIND_DATA, error))
-				return false;
-			continue;
-		}
-		if (!fetch_from(data, blocks, CK_RETIRED_PACKS_TOO, loads, count, &problem, error))
+		if (round && !ck_log_recheck(data->log, error))
 			return false;
-		if (!ck_loads_missing(loads, count))
-			return true;
-		if (!ck_log_recheck(data->log, error) ||
-		    !ck_index_sync(data->index, CK_KIND_DATA, error))
-			return false;
-		if (round == ROUNDS_MAX || ck_log_head(data->log).pack_version == version)
+
+		uint64_t version = ck_log_head(data->log).pack_version;
+		if (round == ROUNDS_MAX || (round && version == indexed_version))
 			return report_loss(ck_loads_missing(loads, count), problem, error);
+		if (!ck_index_sync(data->index, CK_KIND_DATA, error))
+			return false;
+		indexed_version = version;
 	}
 }
