@@ -152,8 +152,7 @@ static bool must_wait(ck_view *view, const struct edit *edit)
 		return false;
 	if (kind == CK_UNLINK || kind == CK_RMDIR)
 		return ck_view_seal_above(view, edit->change.path) != CK_PARTIAL;
-	/* Creating a file rides with its close, unless the creation itself is a claim to the name.
-	 */
+	/* Creating a file rides with its close, unless the creation is a claim to the name. */
 	return kind != CK_CREATE || edit->change.flags & CK_EXCLUSIVE;
 }
 
@@ -287,8 +286,7 @@ static bool may_pass_now(ck_view *view, const struct edit *edit, const GError *r
 		return !writer;
 	}
 
-	/* Another host may have removed the contents, pin, failed write or checkpoint in the way.
-	 */
+	/* Another host may have removed what is in the way: a file, pin, failure or seal. */
 	uint64_t version = ck_txn_foreign_version(view->repo->txn);
 	return (ck_error_is(refusal, ENOTEMPTY) || ck_error_is(refusal, EPERM) ||
 		ck_error_is(refusal, EIO) || ck_error_is(refusal, EROFS) ||

@@ -85,8 +85,7 @@ struct stat ck_inode_stat(ck_inode *inode, const ck_entry *entry);
 
 /* The inode for a name. NULL if it was seen in a snapshot that has since been thawed. */
 ck_inode *ck_inode_adopt(ck_inode *parent, const char *name, const ck_sighting *seen);
-/* Whether the inode is still what its path leads to, which may be no entry. If not, supersedes it.
- */
+/* Whether the inode is still what its path leads to, if anything. If not, supersedes it. */
 bool ck_inode_confirm(ck_inode *inode, const ck_sighting *seen);
 /* For when the kernel's idea of the file has come to differ from ours. */
 void ck_inode_spoil(ck_inode *inode);

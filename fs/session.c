@@ -29,8 +29,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 	const struct ck_mount_options *options = ((struct ck_session *)context)->view->options;
 	unsigned wanted = FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_READDIRPLUS;
 
-	/* Without it, each write(2) is a request. With it, each close(2) is one, even a reader's.
-	 */
+	/* Without it, each write(2) is a request. With it, each close(2) is, even a reader's. */
 	if (!options->read_only)
 		wanted |= FUSE_CAP_WRITEBACK_CACHE;
 	if (options->shared && !options->no_xattr)

@@ -14,8 +14,7 @@ struct acl {
 	struct posix_acl_xattr_entry entries[];
 };
 
-/* The entries that stand for the mode's three triplets, lowest first. Returns how many there are.
- */
+/* The entries that stand for the mode's three triplets, lowest first. Returns their number. */
 static size_t find_triplets(struct acl *acl, size_t size, struct posix_acl_xattr_entry *triplets[3])
 {
 	size_t count = size < sizeof(*acl) ? 0 : (size - sizeof(*acl)) / sizeof(acl->entries[0]);

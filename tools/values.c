@@ -77,8 +77,7 @@ bool parse_duration(const char *text, int64_t *nanoseconds, GError **error)
 	const char *rest = g_str_equal(text, "0") ? "0s" : text;
 	double total = 0, part;
 
-	/* "6M" and "1y6m" are months to other tools: read as minutes, they would delete too much.
-	 */
+	/* "6M" and "1y6m" are months to other tools: as minutes, they would delete too much. */
 	if (g_regex_match_simple("(M|y[0-9 ]+m)(?![A-Za-z])", text, G_REGEX_RAW, 0))
 		return usage_fail(error, "'%s' is ambiguous: write min or months", text);
 	do {

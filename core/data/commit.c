@@ -256,8 +256,7 @@ static bool commit_locked(ck_writer *writer, const struct ck_proposal *proposal,
 
 		if (pause > 0)
 			ck_clock_sleep(pause);
-		/* An old head would lose anyway, or plant a commit in a store that was made anew.
-		 */
+		/* An old head would lose anyway, or plant a commit in a store made anew. */
 		if (!ck_log_refresh(writer->data->log, pause > 0 ? 0 : CK_SECOND, error))
 			return false;
 		writer->in_doubt = prepare(writer, proposal, error);

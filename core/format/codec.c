@@ -53,8 +53,7 @@ static struct contexts *thread_contexts(void)
 	return contexts;
 }
 
-/* Among bytes of many values, as in code or an SST file, literals cost more and short matches pay.
- */
+/* Among bytes of many values, as in code or SST files, literals are dear and short matches pay. */
 static int shortest_match(struct ck_span plain)
 {
 	bool seen[UINT8_MAX + 1] = {0};

@@ -56,8 +56,7 @@ typedef struct ck_entry {
 	bool write_failed;
 	struct ck_content content; /* of a directory: only the id, of its top node */
 	uint64_t device;
-	/* Of a symlink. Of a checkpoint, its name before a sealing rename; in the trash, its path.
-	 */
+	/* Of a symlink. A checkpoint's name before a sealing rename; in the trash, its path. */
 	char *target;
 	GBytes *xattrs; /* or NULL; see xattrs.h */
 	/* Nonzero for hard links: names in one checkpoint with the same id and content. */

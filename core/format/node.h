@@ -7,8 +7,7 @@
 /* Counted, and immutable once shared. */
 typedef struct ck_node {
 	uint8_t height;
-	/* At height 0, the entries. Above, each has only a child's first name and, as content, id.
-	 */
+	/* At height 0, the entries. Above, only each child's first name and, as content, id. */
 	GPtrArray *entries;
 } ck_node;
 

@@ -62,6 +62,5 @@ ck_ticket *ck_ticket_ref(ck_ticket *ticket);
 bool ck_txn_commit_batch(ck_txn *txn);
 /* Whether the error is the store's, so that another try may do better. */
 bool ck_txn_is_outage(const GError *error);
-/* Whether what seems damage may only mean that the root of `head` is old, and was compacted away.
- */
+/* Whether what seems damage may only mean that the old root of `head` was compacted away. */
 bool ck_txn_was_overtaken(ck_txn *txn, const struct ck_head *head, const GError *error);

@@ -96,8 +96,7 @@ bool ck_seal_check_write(struct ck_execution *execution, const struct ck_order *
 			 const ck_site *site, GError **error)
 {
 	enum ck_change_kind kind = order->change.kind;
-	/* A file that is being written was opened earlier, when its directory was not yet sealed.
-	 */
+	/* A file that is being written was opened earlier, before its directory was sealed. */
 	bool lost = kind == CK_WRITE || kind == CK_WRITE_FAILED ||
 		    (!execution->first && !(order->change.flags & CK_MAKE_PARENTS));
 	ck_folder *checkpoint = site->checkpoint;

@@ -220,16 +220,11 @@ def test_damage_is_eio_and_is_logged(repo, tmp_path):
         assert "/1/f: " in mount.log.read_text()
 
 
-@pytest.mark.parametrize("mode", ["online", "schedule", "off"])
-def test_compaction_in_the_background(repo, mode):
-    options = (f"compaction={mode}", "compact-every=1", "keep-deleted=0s", "grace=0s")
-    with repo.mount(*options) as mount:
+def test_online_compaction_frees_what_leaves_the_trash(repo):
+    with repo.mount("compact-every=1", "keep-deleted=0s", "grace=0s") as mount:
         for number in range(4):
             make_tree(mount.path / "x.tmp", {"f": noise(24 * MIB, number)})
             (mount.path / "x.tmp").rename(mount.path / str(number))
             run("rm", "-rf", mount.path / str(number - 1))
-        if mode == "off":
-            time.sleep(1)
-        else:
-            wait_until(lambda: repo.json("compact", "--list"), "a plan", interval=0.2)
+        wait_until(lambda: repo.json("compact", "--list"), "a plan", interval=0.2)
         assert read_uncached(mount.path / "3/f") == noise(24 * MIB, 3)

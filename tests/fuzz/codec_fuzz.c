@@ -1,5 +1,4 @@
-/* The first byte says how much of the rest is a prefix; what remains is encoded, and decoded as is.
- */
+/* The first byte says how much is a prefix; what remains is encoded, and decoded as is. */
 #include "core/format/chunker.h"
 #include "core/format/codec.h"
 

@@ -61,8 +61,7 @@ static void forget_and_compact(bucket *store, const char *path, int64_t grace)
 	MUST(compact_with(repo, options, &error));
 }
 
-/* Checkpoints 0, 1 and so on: consecutive chunks, each in a pack of its own. Returns them as one.
- */
+/* Checkpoints 0, 1 and so on: consecutive chunks, each in its own pack. Returns them as one. */
 static GBytes *save_bases(ck_repo *repo)
 {
 	GByteArray *joined = g_byte_array_new();

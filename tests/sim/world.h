@@ -9,8 +9,7 @@
 
 /* Starts the clock again. No other thread may be left. */
 void world_reset(uint64_t seed);
-/* From now on, one lock in so many is preceded by a short sleep; 0 is none. Returns the old rate.
- */
+/* From now on, one lock in so many follows a short sleep; 0 is none. Returns the old rate. */
 unsigned world_preempt(unsigned one_in);
 /* Puts the wall clock of this thread, and of those that it starts, off by so much. */
 void world_skew(int64_t skew);

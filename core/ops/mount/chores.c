@@ -47,16 +47,28 @@ static GHashTable *await_changes(ck_chores *chores)
 	return sealed;
 }
 
-static bool compact(ck_chores *chores, GError **error)
+static bool execute(ck_chores *chores, GError **error)
 {
 	const struct ck_chores_options *options = &chores->options;
 	struct ck_compact_report report = {0};
 
+	return !options->execute || !ck_compact_has_work(chores->repo, &options->compact) ||
+	       ck_compact(chores->repo, &options->compact, &report, error);
+}
+
+/* Executing first lets the plan count what has just left the trash. */
+static bool compact(ck_chores *chores, GError **error)
+{
+	const struct ck_chores_options *options = &chores->options;
+
+	if (!execute(chores, error))
+		return false;
+
+	uint64_t seq = ck_log_head(chores->repo->data.log).own_seq;
 	if (options->schedule &&
 	    !ck_compact_schedule_if_due(chores->repo, options->every, &chores->progress, error))
 		return false;
-	return !options->execute || !ck_compact_has_work(chores->repo, &options->compact) ||
-	       ck_compact(chores->repo, &options->compact, &report, error);
+	return seq == ck_log_head(chores->repo->data.log).own_seq || execute(chores, error);
 }
 
 static void favour(void *directory, void *checkpoint, void *repo)

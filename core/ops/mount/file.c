@@ -200,8 +200,7 @@ static bool stream_to(ck_file *file, uint64_t end, GError **error)
 	return true;
 }
 
-/* Makes the file readable and changeable from `offset` on, by ending a stream that has passed it.
- */
+/* Makes the file readable and changeable from `offset` on, by ending a stream that passed it. */
 static bool go_back_to(ck_file *file, uint64_t offset, GError **error)
 {
 	if (offset >= streamed(file))

@@ -209,8 +209,7 @@ static bool delete_needless(const ck_compaction *compaction, GError **error)
 {
 	const struct ck_compact_options *options = compaction->options;
 	struct ck_compact_report *report = compaction->report;
-	/* That lists every pack, and a mount comes here whenever one checkpoint leaves the trash.
-	 */
+	/* That lists every pack, and a mount comes here whenever the trash loses an entry. */
 	bool seeks_orphans = options->schedule || report->plans_executed;
 
 	return ck_tidy_retired(compaction->repo, options, report, error) &&

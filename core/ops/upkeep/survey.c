@@ -247,8 +247,7 @@ static bool walk(ck_survey *survey, const struct ck_id *root, bool is_first, GEr
 		mark_node(survey, root, -1, 0, &failure);
 	g_clear_pointer(&survey->resolver, ck_resolver_free);
 
-	/* What seems to be missing may have been deleted, and compacted away, since the walk began.
-	 */
+	/* What seems missing may have been deleted, and compacted away, since the walk began. */
 	if (ck_error_is(failure, EBADMSG) && !ck_log_recheck(survey->repo->data.log, error)) {
 		ck_survey_reset(survey);
 		return false;

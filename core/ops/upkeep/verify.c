@@ -6,8 +6,7 @@
 #include "core/util/clock.h"
 #include "core/util/random.h"
 
-/* Compaction beside a check makes packs vanish, which looks like damage until the check is redone.
- */
+/* Compaction beside a check makes packs vanish, which looks like damage until it is redone. */
 #define CHECKS_MAX 8
 /* Healing a directory or a list shows what lies beneath it. */
 #define HEALING_ROUNDS_MAX 16
