@@ -13,6 +13,7 @@ typedef struct ck_attempt {
 	GPtrArray *carried;  /* claims that it publishes */
 	GPtrArray *offering; /* claims that it holds packs for */
 	size_t released;     /* how many of the abandoned holds */
+	uint64_t epoch;	     /* of its parent */
 	void (*settled)(void *context, enum ck_outcome outcome);
 	void *context;
 } ck_attempt;
@@ -34,6 +35,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ck_attempt, free_attempt)
 
 static void take_win(ck_writer *writer, ck_attempt *attempt)
 {
+	/* Until now the outbox has offered these packs, which the log may since have retired. */
+	writer->late_wins += ck_log_head(writer->data->log).epoch != attempt->epoch;
 	for (size_t i = 0; i < attempt->carried->len; i++)
 		ck_claim_end(attempt->carried->pdata[i]);
 	for (size_t i = 0; i < attempt->offering->len; i++)
@@ -203,6 +206,7 @@ static ck_attempt *prepare(ck_writer *writer, const struct ck_proposal *proposal
 
 	*attempt = (ck_attempt){
 		.commit = ck_commit_new(),
+		.epoch = head.epoch,
 		.carried = new_claims(),
 		.offering = new_claims(),
 		.settled = proposal->settled,

@@ -51,6 +51,7 @@ struct ck_writer {
 	ck_group *chores;
 	atomic_bool publishing, folding;
 	_Atomic size_t unheld_needs;
+	_Atomic uint64_t late_wins; /* commits that were confirmed only after a retirement */
 	struct ck_backoff base_fetches;
 
 	pthread_mutex_t lock; /* guards this group */

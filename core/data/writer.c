@@ -56,7 +56,8 @@ uint64_t ck_writer_pending_bytes(ck_writer *writer)
 
 uint64_t ck_writer_epoch(ck_writer *writer)
 {
-	return ck_log_head(writer->data->log).epoch + ck_outbox_status(writer->outbox).losses;
+	return ck_log_head(writer->data->log).epoch + ck_outbox_status(writer->outbox).losses +
+	       writer->late_wins;
 }
 
 void ck_writer_place(ck_writer *writer, enum ck_kind kind, struct ck_outgoing *items, size_t count)

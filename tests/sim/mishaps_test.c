@@ -362,6 +362,29 @@ static void test_sleeper_keeps_deleted_packs(void)
 	assert_holds(store, "");
 }
 
+/* It has followed the log past their deletion, but its outbox still has them, awaiting the answer.
+ */
+static void test_doubtful_packs_are_not_relied_on(void)
+{
+	world_reset(0);
+
+	g_autoptr(bucket) store = repository_new(NULL);
+	struct trap trap;
+	g_autoptr(ck_repo) sleeper =
+		trapped_host(&trap, (struct trap){CREATE, CK_LOG, 0, lose_reply, store});
+	FAILS_WITH(EHOSTUNREACH, save(sleeper, 3, &error));
+
+	g_autoptr(ck_repo) other = host_new(store, NULL);
+	MUST(forget(other, "job/3", &error));
+	MUST(compact_with(other, compact_at_once(), &error));
+	MUST(ck_log_recheck(sleeper->data.log, &error));
+
+	/* With no cache to store them again from, it is told to start over. */
+	FAILS_WITH(ESTALE, save(sleeper, 3, &error));
+	MUST(save(sleeper, 3, &error));
+	assert_holds(store, "3");
+}
+
 /* The second runs from start to end at each of the first one's changes to the store. */
 static void test_two_compactors(void)
 {
@@ -506,6 +529,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/mishaps/sleeper/free-number", test_sleeper_finds_its_number_free);
 	g_test_add_func("/mishaps/sleeper/forgotten", test_outcome_is_forgotten);
 	g_test_add_func("/mishaps/sleeper/deleted-packs", test_sleeper_keeps_deleted_packs);
+	g_test_add_func("/mishaps/sleeper/doubtful-packs", test_doubtful_packs_are_not_relied_on);
 	g_test_add_func("/mishaps/compact/twice-at-once", test_two_compactors);
 	g_test_add_func("/mishaps/compact/finished-plan", test_finished_plan);
 	g_test_add_func("/mishaps/compact/strays", test_strays_stay);
