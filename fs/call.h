@@ -16,6 +16,7 @@ struct ck_session {
 
 	pthread_mutex_t lock; /* guards the rest */
 	GQueue calls;	      /* the unanswered ones, oldest first */
+	GHashTable *listings; /* the open ones: an unmount drops releases that are on their way */
 };
 
 struct ck_call {

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 void ck_handle_names(struct fuse_lowlevel_ops *ops);
+GHashTable *ck_listings_new(void);
 void ck_handle_listings(struct fuse_lowlevel_ops *ops);
 void ck_handle_attributes(struct fuse_lowlevel_ops *ops);
 void ck_handle_xattrs(struct fuse_lowlevel_ops *ops);

@@ -37,6 +37,23 @@ static void unref_listing(struct listing *listing)
 	g_free(listing);
 }
 
+GHashTable *ck_listings_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, (GDestroyNotify)unref_listing, NULL);
+}
+
+static void add_listing(struct ck_session *session, struct listing *listing)
+{
+	CK_LOCK(&session->lock);
+	g_hash_table_add(session->listings, listing);
+}
+
+static void remove_listing(struct ck_session *session, struct listing *listing)
+{
+	CK_LOCK(&session->lock);
+	g_hash_table_remove(session->listings, listing);
+}
+
 static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	CK_CALL(call, request, id);
@@ -51,15 +68,16 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 	struct listing *listing = g_new(struct listing, 1);
 	*listing = (struct listing){1, g_steal_pointer(&seen.entry), PTHREAD_MUTEX_INITIALIZER,
 				    g_ptr_array_new_with_free_func(g_free)};
+	add_listing(call.session, listing);
 	info->fh = GPOINTER_TO_SIZE(listing);
 	info->cache_readdir = info->keep_cache = spot.snapshot != NULL;
 	if (!(request = ck_call_take(&call)) || fuse_reply_open(request, info) != 0)
-		unref_listing(listing);
+		remove_listing(call.session, listing);
 }
 
 static void on_releasedir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	unref_listing(listing_of(info));
+	remove_listing(fuse_req_userdata(request), listing_of(info));
 	fuse_reply_err(request, 0);
 }
 

@@ -187,10 +187,12 @@ static bool serve_and_drain(struct ck_session *session, GError **error)
 bool ck_mount_run(ck_repo *repo, const struct ck_mount_options *options, GError **error)
 {
 	g_autoptr(ck_view) view = ck_view_new(repo, options, error);
+	g_autoptr(GHashTable) listings = ck_listings_new();
 	struct ck_session session = {
 		.view = view,
 		.started_at = ck_clock_wall(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.listings = listings,
 	};
 
 	if (!view || !connect_to_kernel(&session, error))

@@ -77,6 +77,7 @@ def test_the_last_of_forty_costs_what_it_would_alone(repo, new_host):
     save(alone, "job/39", files=files)
 
     repo.run("forget", "job", "--keep-last=1")
+    time.sleep(2)  # younger commits are never trimmed
     repo.run("compact", *AT_ONCE)
     assert stored_bytes(repo) <= 1.15 * stored_bytes(alone)
     assert_sound(repo, ["job/39"], lambda name: files)

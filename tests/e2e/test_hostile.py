@@ -144,7 +144,7 @@ BOMBS = {
     "damaged-lists": lambda f: repeat(f, Content(UNSTORED, 1)),
     "delta-cycle": delta_cycle,
     "lying-sizes": lying_sizes,
-    "inflating-chunk": lambda f: f.file("file", f.data(b"\0", stored=zeros_frame(1 << 32))),
+    "inflating-chunk": lambda f: f.file("file", f.data(bytes(9), stored=zeros_frame(1 << 32))),
 }
 
 
