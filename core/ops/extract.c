@@ -167,12 +167,16 @@ static bool write_file(void *context, uint64_t offset, const struct iovec *piece
 
 	if (!ck_progress_check(progress, error))
 		return false;
-	if (!create_file(file, error) || !(write_pieces(file->fd, &end, pieces, count) ||
-					   ck_fail_errno(error, "cannot write it")))
+	if (!create_file(file, error))
 		return fail_at(file->folder, file->entry->name, error);
-	ck_progress_add(progress, 0, end - offset);
 
+	/* The kernel takes one file's writes in turn anyway, but spins while it waits. */
 	CK_LOCK(&file->lock);
+	if (!write_pieces(file->fd, &end, pieces, count)) {
+		ck_fail_errno(error, "cannot write it");
+		return fail_at(file->folder, file->entry->name, error);
+	}
+	ck_progress_add(progress, 0, end - offset);
 	file->written += end - offset;
 	file->end = MAX(file->end, end);
 	return true;

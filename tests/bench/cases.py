@@ -23,9 +23,14 @@ def check_same(source, copy):
     run("diff", "--recursive", "--brief", "--no-dereference", f"{source}/", f"{copy}/")
 
 
-def timed_restore(contender, source, name=None):
+def room_for_copies(source):
+    """A read may fill the page cache three times: for a cache, a mount and the destination."""
+    return 3 * sum(path.stat().st_size for path in source.iterdir())
+
+
+def timed_restore(contender, source, name=None, memory=0):
     copy = contender.host.fresh_path("restored")
-    with contender.timed() as sample:
+    with contender.timed(memory) as sample:
         contender.restore(name or source.name, copy)
     check_same(source, copy)
     shutil.rmtree(copy)
@@ -88,14 +93,15 @@ def bytes_sent(session, setup, workload, count):
 
 def restore_cold(session, setup, workload, number=1, count=None):
     with visit(session, setup, workload, count or number) as (contender, sources):
-        return timed_restore(contender, sources[number - 1])
+        source = sources[number - 1]
+        return timed_restore(contender, source, memory=room_for_copies(source))
 
 
 def restore_warm(session, setup):
     (source,) = session.series("random")
     with session.host(setup) as contender:
         timed_save(contender, source)
-        return timed_restore(contender, source)
+        return timed_restore(contender, source, memory=room_for_copies(source))
 
 
 def restore_from_slow_disks(session, setup, count):
@@ -115,7 +121,7 @@ def restore_from_slow_disks(session, setup, count):
 
 def timed_copy_out(contender, source):
     copy = contender.host.fresh_path("copy")
-    with contender.mounted() as path_of, contender.timed() as sample:
+    with contender.mounted() as path_of, contender.timed(room_for_copies(source)) as sample:
         contender.execute("cp", "-r", f"{path_of(source.name)}/.", copy)
     check_same(source, copy)
     shutil.rmtree(copy)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import shutil
 import subprocess
@@ -46,10 +47,16 @@ class Contender:
         return result
 
     @contextlib.contextmanager
-    def timed(self):
-        """Yields a sample that is filled in when the block ends. It covers a mount's daemon too."""
+    def timed(self, memory=0):
+        """Yields a sample that is filled in when the block ends. It covers a mount's daemon too.
+
+        A virtual machine gives idle memory back to its host, and getting it again can cost more
+        than the work. So that it does not matter who ran last, `memory` bytes are touched first.
+        """
         os.sync()
         before = self._totals()
+        if memory:
+            mmap.mmap(-1, memory, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
         self.sample = sample = Counter()
         started = time.perf_counter()
         yield sample

@@ -88,12 +88,13 @@ def details(outcome):
 
 
 def table(outcomes):
-    lines = ["| Work | ckptfs | Beside | Ratio | Target | |", "|---|--:|---|---|---|---|"]
+    lines = ["| Work | ckptfs | Beside | Ratio | Target | | Runs |", "|---|--:|---|---|---|---|--:|"]
     for outcome in outcomes:
         row = outcome.row
         peers = ", ".join(f"{peer.label} {outcome.figure(peer)}" for peer in row.peers)
         cells = (row.title, outcome.figure(row.ours), peers, outcome.ratio, outcome.target)
-        lines.append(f"| {' | '.join(cells)} | {outcome.verdict} |")
+        runs = len(outcome.samples(row.ours))
+        lines.append(f"| {' | '.join(cells)} | {outcome.verdict} | {runs} |")
     return "\n".join(lines) + "\n"
 
 
