@@ -10,6 +10,7 @@
 
 /* Of files and directories that wait for the flow; well under the usual limit of 1,024. */
 #define DESCRIPTORS_MAX 384
+#define RESERVE_STEP (2 * CK_MIB)
 #define HUGE_FILE (64 * CK_GIB)
 /* A filesystem that compresses can hold more than its size. */
 #define COMPRESSION_MAX 100
@@ -42,9 +43,10 @@ struct folder {
 struct file {
 	struct folder *folder;
 	ck_entry *entry;
-	GArray *patch;	      /* NULL writes everything */
-	pthread_mutex_t lock; /* guards the rest */
-	int fd;		      /* -1 until it is needed, so that many threads create files */
+	GArray *patch;		     /* NULL writes everything */
+	uint64_t run_start, run_end; /* the data that the walk has passed and not yet reserved */
+	pthread_mutex_t lock;	     /* guards the rest */
+	int fd;			     /* -1 until it is needed, so that many threads create files */
 	uint64_t written, end;
 };
 
@@ -215,11 +217,27 @@ static bool close_file(void *context, bool whole, GError **error)
 	return release_folder(file->folder, whole && done, error) || !whole;
 }
 
+/* Writing is a third faster into space that is reserved. Any error is left for the write. */
+static void reserve(struct file *file, const struct ck_extent *extent)
+{
+	if (extent->offset != file->run_end)
+		file->run_start = extent->offset;
+	file->run_end = extent->offset + extent->size;
+	if (file->run_end - file->run_start < RESERVE_STEP || !create_file(file, NULL))
+		return;
+	fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)file->run_start,
+		  (off_t)(file->run_end - file->run_start));
+	file->run_start = file->run_end;
+}
+
 static bool wants_extent(void *context, const struct ck_extent *extent)
 {
-	const struct file *file = context;
+	struct file *file = context;
 
-	return !file->patch || ck_patch_has(file->patch, extent);
+	if (file->patch)
+		return ck_patch_has(file->patch, extent);
+	reserve(file, extent);
+	return true;
 }
 
 static const struct ck_flow_sink sink = {write_file, close_file, wants_extent, false};
