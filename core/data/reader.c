@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 
 #define PREFETCH_BATCH (4 * CK_MIB)
+/* Few, since each one that stays pins a piece of heap between the large buffers of a long read. */
+#define LISTS_KEPT CK_MIB
 #define THREADS_MIN 8
 #define PREFETCHERS_MIN 12
 
@@ -21,7 +23,8 @@ struct ck_reader {
 
 	pthread_mutex_t lock; /* guards the rest */
 	pthread_cond_t landed;
-	ck_lru *memory;	     /* chunks that somebody is about to ask for */
+	ck_lru *memory; /* chunks that somebody is about to ask for */
+	ck_lru *lists;
 	GHashTable *flights; /* ids being fetched, to true if another thread waits for them */
 	size_t prefetching;  /* bytes */
 };
@@ -44,6 +47,7 @@ ck_reader *ck_reader_new(const struct ck_data *data)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.landed = PTHREAD_COND_INITIALIZER,
 		.memory = ck_lru_new(CK_ID_SIZE, CK_PREFETCH_MAX, (GDestroyNotify)g_bytes_unref),
+		.lists = ck_lru_new(CK_ID_SIZE, LISTS_KEPT, (GDestroyNotify)g_bytes_unref),
 		.flights = g_hash_table_new(ck_id_hash, ck_id_equal),
 	};
 	reader->prefetches = ck_group_new(reader->prefetchers, UINT_MAX);
@@ -59,6 +63,7 @@ void ck_reader_free(ck_reader *reader)
 	ck_pool_free(reader->pool);
 	ck_blocks_free(reader->blocks);
 	ck_lru_free(reader->memory);
+	ck_lru_free(reader->lists);
 	g_hash_table_unref(reader->flights);
 	g_free(reader);
 }
@@ -83,19 +88,19 @@ ck_pool *ck_reader_pool(ck_reader *reader)
 	return reader->pool;
 }
 
-/* The caller holds the lock. */
-static void remember(ck_reader *reader, const struct ck_id *id, GBytes *bytes)
+/* A copy, since `bytes` may be a slice that keeps a whole batch alive. */
+static void keep_copy(ck_reader *reader, ck_lru *where, const struct ck_id *id, GBytes *bytes)
 {
-	ck_lru_put(reader->memory, id, g_bytes_ref(bytes), g_bytes_get_size(bytes));
+	struct ck_span span = ck_span_of(bytes);
+	GBytes *copy = g_bytes_new(span.bytes, span.size);
+
+	CK_LOCK(&reader->lock);
+	ck_lru_put(where, id, copy, span.size);
 }
 
 void ck_reader_keep(ck_reader *reader, const struct ck_id *id, GBytes *bytes)
 {
-	/* A copy, since `bytes` may be a slice that keeps a whole batch alive. */
-	g_autoptr(GBytes) copy = g_bytes_new(ck_span_of(bytes).bytes, g_bytes_get_size(bytes));
-
-	CK_LOCK(&reader->lock);
-	remember(reader, id, copy);
+	keep_copy(reader, reader->memory, id, bytes);
 }
 
 /* Waits for chunks that are on their way, and takes those that are in memory. */
@@ -138,7 +143,8 @@ static bool fly(ck_reader *reader, GArray *flying, GError **error)
 	CK_LOCK(&reader->lock);
 	for (size_t i = 0; i < flying->len; i++) {
 		if (loads[i].bytes && g_hash_table_lookup(reader->flights, &loads[i].id))
-			remember(reader, &loads[i].id, loads[i].bytes);
+			ck_lru_put(reader->memory, &loads[i].id, g_bytes_ref(loads[i].bytes),
+				   g_bytes_get_size(loads[i].bytes));
 		if (loads[i].bytes)
 			reader->from_store += g_bytes_get_size(loads[i].bytes);
 		g_hash_table_remove(reader->flights, &loads[i].id);
@@ -277,13 +283,13 @@ GArray *ck_reader_get_list(ck_reader *reader, const struct ck_content *list, GEr
 	g_autoptr(GBytes) bytes = NULL;
 
 	pthread_mutex_lock(&reader->lock);
-	if ((bytes = ck_lru_get(reader->memory, &list->id)))
+	if ((bytes = ck_lru_get(reader->lists, &list->id)))
 		g_bytes_ref(bytes);
 	pthread_mutex_unlock(&reader->lock);
 	if (!bytes) {
 		if (!(bytes = ck_reader_get_node(reader, &list->id, error)))
 			return NULL;
-		ck_reader_keep(reader, &list->id, bytes);
+		keep_copy(reader, reader->lists, &list->id, bytes);
 	}
 
 	GArray *parts = ck_list_decode(ck_span_of(bytes), list, error);
