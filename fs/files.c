@@ -79,12 +79,15 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 {
 	CK_CALL(call, request, id);
 
-	/* Writes through a mapping come after the last flush. Nobody is left to hear an error. */
-	if (info->fh && ck_file_is_dirty(call.open->file))
+	/*
+	 * Writes through a mapping come after the last flush. Nobody is left to hear an error.
+	 * A release can also come after the next writer's open, whose changes are not ours to save.
+	 */
+	if (info->fh && ck_file_is_dirty(call.open->file) && call.open->writers == 1)
 		save_on_close(&call, call.open, NULL);
 	ck_inode_close(call.inode, info->fh);
 	/* A truncate(2) that came meanwhile took us for a writer, and left the saving to us. */
-	if (info->fh && !call.open->writers && ck_file_is_dirty(call.open->file))
+	if (info->fh && ck_file_is_dirty(call.open->file) && !call.open->writers)
 		save_on_close(&call, call.open, NULL);
 }
 

@@ -3,9 +3,12 @@
 # These tests choose the moment at which a file is closed.
 # ruff: noqa: SIM115
 
+import ctypes
 import errno
+import mmap
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -95,6 +98,24 @@ def test_a_file_that_is_replaced_all_the_time_always_opens_whole(tops):
             data = (b / "f").read_bytes()
             assert data == data[:1] * (data[0] + 1)
         writer.result()
+
+
+def test_a_late_release_does_not_publish_the_next_writers_truncation(tops):
+    a, b = tops
+    (a / "f").write_bytes(b"old")
+    # A mapping puts off the release. Python's own would keep a descriptor, and flush it.
+    libc, size = ctypes.CDLL(None), ctypes.c_size_t(1)
+    libc.mmap.restype = ctypes.c_void_p
+    with open(a / "f", "r+b") as first:
+        address = libc.mmap(
+            None, size, mmap.PROT_READ, mmap.MAP_SHARED, first.fileno(), ctypes.c_long(0)
+        )
+    with open(a / "f", "wb") as second:
+        assert libc.munmap(ctypes.c_void_p(address), size) == 0
+        time.sleep(0.3)
+        assert (b / "f").read_bytes() == b"old"
+        second.write(b"new")
+    assert (b / "f").read_bytes() == b"new"
 
 
 def test_a_checkpoint_that_is_replaced_is_never_mixed(mounts, tmp_path):
