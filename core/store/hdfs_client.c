@@ -13,6 +13,7 @@ struct ck_hdfs_client {
 	GPtrArray *headers;
 	GPtrArray *namenodes; /* the URL of each one's root directory */
 	atomic_uint active;   /* the one to ask first */
+	atomic_bool answered; /* so the URL is right */
 	char *user, *token_file;
 	pthread_mutex_t logging_in; /* held while Kerberos buys a token; taken before `lock` */
 	pthread_mutex_t lock;
@@ -213,6 +214,12 @@ static bool is_inactive(const ck_http_reply *reply)
 	       ck_hdfs_is_exception(reply, "StandbyException");
 }
 
+/* A wrong port says this, but so does a NameNode's web server while it starts or stops. */
+static bool is_unserved(const ck_http_reply *reply)
+{
+	return reply->status == 404 && !strstr(ck_http_header(reply, "content-type"), "json");
+}
+
 /* A standby can have other complaints too, such as knowing no DataNode yet. */
 static bool is_troubled(const ck_http_reply *reply)
 {
@@ -229,7 +236,7 @@ static bool is_troubled(const ck_http_reply *reply)
 bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *request,
 			 ck_http_reply *reply, GError **error)
 {
-	unsigned count = client->namenodes->len, first = client->active;
+	unsigned count = client->namenodes->len, first = client->active, unserved = 0;
 	g_autoptr(GString) reasons = g_string_new(NULL);
 
 	for (unsigned tried = 0; tried < count; tried++) {
@@ -239,11 +246,17 @@ bool ck_hdfs_client_send(ck_hdfs_client *client, const struct ck_hdfs_request *r
 		if (ask(client, client->namenodes->pdata[index], request, reply, &failure)) {
 			if (reply->status == 307 && !follow(client, request, reply, error))
 				return false;
-			if (!is_inactive(reply)) {
+			if (is_unserved(reply)) {
+				if (++unserved == count && !client->answered)
+					return true;
+				ck_fail(&failure, EAGAIN, "WebHDFS is not being served (HTTP 404)");
+			} else if (is_inactive(reply)) {
+				ck_hdfs_fail(reply, &failure);
+			} else {
 				client->active = is_troubled(reply) ? index + 1 : index;
+				client->answered = true;
 				return true;
 			}
-			ck_hdfs_fail(reply, &failure);
 		}
 		if (!ck_error_is(failure, EAGAIN))
 			return ck_fail_with(error, failure);

@@ -6,6 +6,7 @@ import os
 import threading
 import urllib.parse
 
+from proxy import Proxy, Reply
 from support import run, wait_until
 
 
@@ -77,6 +78,18 @@ def test_repository_is_private_to_its_user(new_host, hdfs):
 def test_server_that_is_not_webhdfs(new_host, hdfs):
     host = new_host({"CKPTFS_REPO": hdfs["HDFS_CONTROL"].replace("http:", "webhdfs:")})
     assert "HTTP port" in host.run("list", check=False).stderr
+
+
+def test_namenode_that_is_stopping_is_waited_for(new_host, hdfs):
+    address = urllib.parse.urlsplit(hdfs["CKPTFS_REPO"]).netloc
+    with Proxy(f"http://{address}") as proxy:
+        url = hdfs["CKPTFS_REPO"].replace(address, proxy.url.removeprefix("http://"))
+        host = new_host(hdfs | {"CKPTFS_REPO": url}).init()
+        pages = [Reply(404, b"<h1>Not Found</h1>", {"content-type": "text/html"})] * 2
+        proxy.intercept = lambda request: "op=RENAME" in request.target and pages and pages.pop()
+        save(host, "one")
+        assert not pages
+        assert host.run("cat", "one/file").stdout == "one"
 
 
 def test_safe_mode_and_failover(new_host, serve):
