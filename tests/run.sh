@@ -75,7 +75,8 @@ sanitized() {
 	cp tests/tsan.supp "$results"
 	unit_tests "$directory" --timeout-multiplier 3 || status=1
 	e2e_tests "$directory" -m sanitize -n 2 || status=1
-	! find "$reports" -type f -exec cat {} + | grep '' && return $status
+	# The simulation's coroutines draw a warning, which is no finding.
+	! find "$reports" -type f -exec cat {} + | grep -v 'support makecontext' && return $status
 }
 
 stage_lint() {

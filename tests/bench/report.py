@@ -88,7 +88,10 @@ def details(outcome):
 
 
 def table(outcomes):
-    lines = ["| Work | ckptfs | Beside | Ratio | Target | | Runs |", "|---|--:|---|---|---|---|--:|"]
+    lines = [
+        "| Work | ckptfs | Beside | Ratio | Target | | Runs |",
+        "|---|--:|---|---|---|---|--:|",
+    ]
     for outcome in outcomes:
         row = outcome.row
         peers = ", ".join(f"{peer.label} {outcome.figure(peer)}" for peer in row.peers)
