@@ -1,5 +1,6 @@
 /* Stores that lose, regain or hide objects, and compactions that meet each other. */
 #include "core/data/commit.h"
+#include "core/ops/upkeep/survey.h"
 #include "tests/sim/fixture.h"
 
 /* Stops one host at a request, for as long as another takes to do something. */
@@ -406,6 +407,28 @@ static void test_two_compactors(void)
 	}
 }
 
+/* A host that starts from a base has yet to read the inline packs of the commits before it. */
+static void test_inline_packs_are_trimmed_under_a_survey(void)
+{
+	g_autoptr(bucket) store = history();
+	g_autoptr(ck_repo) writer = host_new(store, NULL);
+
+	MUST(ck_writer_fold(writer->writer, 0, &error));
+	MUST(save(writer, 3, &error));
+	MUST(save(writer, 4, &error));
+	MUST(ck_log_write_base(writer->data.log, &error));
+	ck_clock_sleep(CK_MINUTE);
+
+	g_autoptr(ck_repo) repo = host_new(store, NULL);
+	g_autoptr(ck_survey) survey = ck_survey_new(repo, CK_MIB, NULL);
+	MUST(ck_writer_fold(writer->writer, 0, &error));
+
+	/* It must meet the fold as a commit, as when another of its threads is reading the tail. */
+	g_autoptr(GPtrArray) bases = bucket_names(store, CK_BASE);
+	g_tree_remove(store->objects, bases->pdata[0]);
+	MUST(ck_survey_update(survey, &error));
+}
+
 static void test_finished_plan(void)
 {
 	g_autoptr(bucket) store = history();
@@ -531,6 +554,8 @@ int main(int argc, char **argv)
 	g_test_add_func("/mishaps/sleeper/deleted-packs", test_sleeper_keeps_deleted_packs);
 	g_test_add_func("/mishaps/sleeper/doubtful-packs", test_doubtful_packs_are_not_relied_on);
 	g_test_add_func("/mishaps/compact/twice-at-once", test_two_compactors);
+	g_test_add_func("/mishaps/compact/trimmed-log",
+			test_inline_packs_are_trimmed_under_a_survey);
 	g_test_add_func("/mishaps/compact/finished-plan", test_finished_plan);
 	g_test_add_func("/mishaps/compact/strays", test_strays_stay);
 	g_test_add_func("/mishaps/compact/incomplete-listing", test_incomplete_listing);

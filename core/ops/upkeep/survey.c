@@ -110,7 +110,9 @@ static bool mark(ck_survey *survey, const struct ck_id *id, uint8_t role, bool *
 
 	ck_resolver_shed(survey->resolver);
 	const struct ck_chunk *copy = ck_resolver_find(survey->resolver, id);
-	/* A fold may have moved it to a pack that the index has yet to read. */
+	/* A fold may have moved it to a pack that the index, or even our log, has yet to read. */
+	if (!copy && !ck_log_recheck(log, error))
+		return false;
 	for (uint64_t version = 0; !copy && version != ck_log_head(log).pack_version;) {
 		version = ck_log_head(log).pack_version;
 		if (!renew_resolver(survey, error))
