@@ -145,6 +145,10 @@ class Disk:
 
     def restart(self):
         run("umount", self.path)
+        # Another test's mount namespace may keep the dead filesystem, and so its loop device.
+        copy = self.image.with_suffix(".new")
+        run("cp", self.image, copy)
+        copy.replace(self.image)
         self.power_on()
 
 
